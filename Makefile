@@ -1,0 +1,83 @@
+# `make` builds into build/ and installs nothing. `sudo make demo` and `sudo make check` install
+# the Debian packages that they need; tests/tests.mk has those targets.
+
+VERSION := 0.1.0
+BUILD ?= build
+PREFIX ?= /usr/local
+LIBEXECDIR ?= $(PREFIX)/libexec/profd
+
+CLANG ?= clang
+BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
+CFLAGS ?= -O2 -g
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation -Wstrict-prototypes \
+	-Wmissing-prototypes $(if $(WERROR),-Werror)
+SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+PROFD_CPPFLAGS := -D_GNU_SOURCE -DPROFD_VERSION='"$(VERSION)"' \
+	-DPROFD_LIBEXECDIR='"$(LIBEXECDIR)"' -Iinclude -Idaemon -Icli -isystem $(BUILD)/generated
+COMPILE = $(CC) -std=gnu17 $(PROFD_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) $(CFLAGS) -MMD -MP
+LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
+
+DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -linih -lxxhash -lcap -lm
+WORKER_LIBS := -ldw -lelf -liberty -lseccomp -lxxhash
+CLI_LIBS := -lsystemd -lsqlite3 -lxxhash -lz -lm
+
+objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(wildcard $(1:%=%/*.c))))
+BASE := $(BUILD)/obj/base.a
+STORE := $(BUILD)/obj/store.a
+TRACK := $(BUILD)/obj/track.a
+DAEMON := $(BUILD)/obj/daemon.a
+WORKER := $(BUILD)/obj/worker.a
+CLI := $(BUILD)/obj/cli.a
+PROGRAMS := $(BUILD)/profd $(BUILD)/profd-worker $(BUILD)/profctl
+SKELETON := $(BUILD)/generated/profd.skel.h
+
+.PHONY: all clean
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: $(PROGRAMS)
+
+$(BASE): $(call objects,daemon/base)
+$(STORE): $(call objects,daemon/store)
+$(TRACK): $(call objects,daemon/track)
+$(DAEMON): $(call objects,daemon daemon/capture daemon/load)
+$(WORKER): $(call objects,daemon/worker)
+$(CLI): $(call objects,cli cli/profile cli/export)
+
+$(BUILD)/profd: $(BUILD)/obj/daemon/main.o $(DAEMON) $(TRACK) $(STORE) $(BASE)
+	$(LINK) -o $@ $^ $(DAEMON_LIBS)
+
+$(BUILD)/profd-worker: $(BUILD)/obj/daemon/worker/main.o $(WORKER) $(BASE)
+	$(LINK) -o $@ $^ $(WORKER_LIBS)
+
+$(BUILD)/profctl: $(BUILD)/obj/cli/main.o $(CLI) $(STORE) $(BASE)
+	$(LINK) -o $@ $^ $(CLI_LIBS)
+
+$(BUILD)/obj/%.a:
+	@mkdir -p $(@D) && rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -c -o $@ $<
+
+$(BUILD)/obj/daemon/capture/probes.o: $(SKELETON)
+
+BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+
+$(BUILD)/obj/profd.bpf.o: $(wildcard bpf/* include/profd/record.h)
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -O2 -g -Wall $(if $(WERROR),-Werror) -c -o $@.full bpf/profd.bpf.c
+	$(BPFTOOL) gen object $@ $@.full
+
+$(SKELETON): $(BUILD)/obj/profd.bpf.o
+	@mkdir -p $(@D)
+	$(BPFTOOL) gen skeleton $< name profd_bpf >$@
+
+clean:
+	rm -rf $(BUILD)
+
+include tests/tests.mk
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

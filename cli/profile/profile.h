@@ -1,0 +1,127 @@
+/* One selection of recorded data, in memory: what every report and export is a function of.
+ *
+ * Things refer to each other by index in the profile's arrays. Text is interned, so equal ids mean
+ * equal bytes; it is untrusted, and may hold anything but a NUL. Times are Unix nanoseconds. */
+#pragma once
+
+#include "base/memory.h"
+#include "base/row.h"
+
+#define PROFILE_NONE UINT32_MAX
+
+typedef uint32_t StringId; /* 0 is "", which stands for unknown */
+
+typedef struct ProfileObject {
+    ObjectKind kind;
+    StringId path, name; /* @name is the path's last part */
+    StringId build_id;
+    uint64_t size_bytes, variant;
+    int64_t mtime_ns;
+} ProfileObject;
+
+/* A function at a place in its source. */
+typedef struct ProfileLine {
+    StringId function; /* never "": code without a name is "object+0xSTART" */
+    StringId file;
+    uint32_t line; /* 0: unknown */
+} ProfileLine;
+
+typedef struct ProfileFrame {
+    uint32_t object;
+    bool named;
+    uint64_t address, function; /* as in FrameRow */
+    /* At least one line: inlined functions, innermost first, and last the frame's own function. */
+    uint32_t first_line, n_lines;
+} ProfileFrame;
+
+typedef struct ProfileStack {
+    size_t first; /* in Profile.stack_frames; innermost first, so kernel frames lead */
+    uint32_t depth;
+    StackEnd end;
+} ProfileStack;
+
+typedef struct ProfileProcess {
+    int64_t id, parent_id; /* unique in the profile; 0: no known parent */
+    uint32_t parent;       /* PROFILE_NONE if it is not in the selection; never a cycle */
+    int32_t pid, ppid;
+    uint32_t uid;
+    StringId host, comm, exe, cgroup, unit, container;
+    StringId command; /* from text_quote_arguments() */
+    bool has_command, command_truncated;
+    ProcessState state;
+    int status;
+    int64_t start_ns, end_ns;      /* @end_ns is 0 unless it exited or was killed */
+    int64_t cpu_ns, max_rss_bytes; /* -1: unknown */
+} ProfileProcess;
+
+/* Who was running, as things stood when the sample was taken. */
+typedef struct ProfileContext {
+    uint32_t process; /* may be PROFILE_NONE */
+    int32_t tid;      /* 0 in history, which keeps only the thread's name */
+    uint32_t uid;
+    StringId host, thread, comm, exe, cgroup, unit, container;
+    int64_t period_ns;
+} ProfileContext;
+
+/* @count samples, which stand for count * period_ns of CPU time. */
+typedef struct ProfileSample {
+    int64_t time_ns; /* of the sample, or its window's start; 0 if loaded without times */
+    uint64_t count;
+    uint32_t context, stack;
+} ProfileSample;
+
+typedef struct ProfileSpan {
+    int64_t since_ns, until_ns;
+} ProfileSpan;
+
+typedef struct ProfileSource {
+    const char *kind; /* "session", "history" or "file" */
+    StringId name;
+    int64_t since_ns, until_ns;
+    int64_t resolution_ns;   /* the coarsest window used; 0 where each sample has its own time */
+    ARRAY(ProfileSpan) gaps; /* when nothing was being recorded */
+    StringId event, host, kernel;
+    StringId target, command; /* of a session */
+    StringId stop;            /* of a session: a session_stop_name() */
+    int64_t period_ns;
+    uint32_t cpus;
+    uint64_t lost_samples, lost_events;
+} ProfileSource;
+
+typedef struct Profile {
+    ProfileSource source;
+    ARRAY(char *) strings;
+    ARRAY(ProfileObject) objects;
+    ARRAY(ProfileLine) lines;
+    ARRAY(ProfileFrame) frames;
+    ARRAY(uint32_t) stack_frames;
+    ARRAY(ProfileStack) stacks;
+    ARRAY(ProfileProcess) processes; /* by start time */
+    ARRAY(ProfileContext) contexts;
+    ARRAY(ProfileSample) samples; /* by time */
+    ARRAY(StringId) comments;
+    struct ProfileIndex *index; /* private: what interning needs */
+} Profile;
+
+Profile *profile_new(void);
+void profile_free(Profile *profile);
+DEFINE_CLEANUP(Profile *, profile_free)
+
+StringId profile_intern(Profile *profile, const char *text);
+
+static inline const char *profile_string(const Profile *profile, StringId id) {
+    return profile->strings.items[id];
+}
+
+static inline int64_t profile_sample_ns(const Profile *profile, const ProfileSample *sample) {
+    return (int64_t)sample->count * profile->contexts.items[sample->context].period_ns;
+}
+
+typedef struct ProfileTotals {
+    uint64_t samples;
+    int64_t cpu_ns;
+    uint64_t by_end[STACK_END_COUNT];
+    uint64_t cut_samples;
+} ProfileTotals;
+
+ProfileTotals profile_totals(const Profile *profile);

@@ -1,0 +1,8 @@
+/* Whole reads and writes. */
+#pragma once
+
+#include "base/memory.h"
+
+/* Replaces the contents of @buffer with at most @limit_bytes of the file. */
+int io_read_file(int directory_fd, const char *path, size_t limit_bytes, Buffer *buffer);
+int io_write_all(int fd, const void *data, size_t size);

@@ -1,0 +1,42 @@
+/* Messages for people, on stderr, and errors that carry their context to whoever prints them.
+ * Control characters and invalid UTF-8 in a message are escaped, so any text may be passed. */
+#pragma once
+
+#include <syslog.h>
+
+#include "base/macro.h"
+
+/* Messages less urgent than @level (LOG_INFO at first) are dropped. */
+void log_set_level(int level);
+bool log_enabled(int level);
+void log_message(int level, const char *format, ...) _printf_(2, 3);
+
+#define log_error(...) log_message(LOG_ERR, __VA_ARGS__)
+#define log_warning(...) log_message(LOG_WARNING, __VA_ARGS__)
+#define log_info(...) log_message(LOG_INFO, __VA_ARGS__)
+#define log_debug(...) log_message(LOG_DEBUG, __VA_ARGS__)
+
+typedef struct Error {
+    char message[768]; /* what failed and why; lower case, no full stop */
+    char cure[512];    /* what to do, as a sentence; may be empty */
+} Error;
+
+void error_set_message(Error *error, const char *format, ...) _printf_(2, 3);
+void error_set_cure(Error *error, const char *format, ...) _printf_(2, 3);
+
+/* Both fill @error, unless it is NULL, and yield @code, a negative errno. */
+#define error_set(error, code, ...)                                                                \
+    ({                                                                                             \
+        int error_code_ = (code);                                                                  \
+        error_set_message(error, __VA_ARGS__);                                                     \
+        error_code_;                                                                               \
+    })
+#define error_with_cure(error, code, cure, ...)                                                    \
+    ({                                                                                             \
+        int cured_code_ = error_set(error, code, __VA_ARGS__);                                     \
+        error_set_cure(error, "%s", cure);                                                         \
+        cured_code_;                                                                               \
+    })
+
+/* Prints the message and, on the next line, the cure. */
+void error_log(int level, const Error *error);

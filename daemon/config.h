@@ -1,0 +1,27 @@
+/* The daemon's settings: defaults, then the file, its drop-ins, and --set. */
+#pragma once
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "track/redact.h"
+
+#define CONFIG_PATH "/etc/profd/profd.conf"
+
+typedef ARRAY(char *) ConfigList;
+
+typedef struct Config {
+    uint32_t frequency;
+    bool frame_pointers; /* Unwind=frame-pointer */
+    ArgumentPolicy arguments;
+    ConfigList exclude_cgroups; /* each begins with a slash and ends without one */
+    uint64_t max_size_bytes;
+    int64_t max_age_ns;
+    uint64_t keep_free_bytes; /* one of these two is 0 */
+    double keep_free_share;
+    ConfigList labels; /* "key=value" */
+} Config;
+
+/* @path is NULL for CONFIG_PATH, which need not exist. @settings are "KEY=VALUE". */
+int config_load(const char *path, const ConfigList *settings, Config **ret, Error *error);
+void config_free(Config *config);
+DEFINE_CLEANUP(Config *, config_free)

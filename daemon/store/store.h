@@ -1,0 +1,76 @@
+/* The daemon's side of the database: its only writer.
+ *
+ * Writes gather in one transaction until store_commit(), and report nothing themselves. When one
+ * fails, as on a full disk, the store rolls back, counts what it drops as lost, changes its
+ * generation, and tries again after the next commit. Times are on the boot clock; the store never
+ * reads a clock itself, so that a replay can drive it through simulated weeks. */
+#pragma once
+
+#include "base/log.h"
+#include "base/row.h"
+#include "store/session.h"
+
+typedef struct Store Store;
+
+typedef struct StoreHost {
+    const char *name, *kernel, *boot_id;
+    const char *labels; /* "key=value", one a line */
+    uint32_t cpus;
+    int64_t period_ns;        /* of always-on sampling; 0 if that is off */
+    int64_t boot_ns, wall_ns; /* one moment, now, on both clocks */
+} StoreHost;
+
+/* Opens or creates the database in @directory, which the caller has locked, and begins a run.
+ * Sessions left open end as SESSION_STOP_CRASH. A corrupt database is moved aside with a warning;
+ * one from a newer release is refused. */
+int store_open(const char *directory, const StoreHost *host, Store **ret, Error *error);
+/* Commits, leaves WAL mode if it can, and frees. */
+void store_close(Store *store);
+DEFINE_CLEANUP(Store *, store_close)
+
+/* Makes all writes visible, with the run alive until @boot_ns. With @durable they are also synced.
+ * The pair of times is how steps of the wall clock are noticed. */
+int store_commit(Store *store, int64_t boot_ns, int64_t wall_ns, bool durable, Error *error);
+
+/* Object and frame ids are good until this changes: after a failed write, and every hour, so that
+ * clean-up learns which are still in use. It changes only inside store_commit(). */
+uint64_t store_generation(const Store *store);
+/* Ids are 0 while writing fails, and a sample with such a frame is counted as lost. */
+int64_t store_object(Store *store, const ObjectRow *object);
+uint32_t store_frame(Store *store, const FrameRow *frame);
+void store_sample(Store *store, const SampleRow *sample);
+
+/* An id that no other process has had. It survives failed writes. */
+int64_t store_new_process_id(Store *store);
+/* For a process found already running: the id and parent under which an earlier run in this boot
+ * stored it, or 0. Start times match if they fall in the same 10 ms, as /proc has no more. */
+int64_t store_resume_process(Store *store, int32_t pid, int64_t start_ns, int64_t *ret_parent_id);
+/* Called once, after those: all that earlier runs left running becomes PROCESS_UNKNOWN. */
+void store_resume_done(Store *store);
+void store_process(Store *store, const ProcessRow *process);
+void store_forget_process(Store *store, int64_t process_id);
+
+/* -EEXIST if the name is taken. */
+int store_session_begin(Store *store, const SessionRow *session, int64_t *ret_id, Error *error);
+/* Makes the process part of the session. Saying so twice does no harm. */
+void store_session_process(Store *store, int64_t session_id, int64_t process_id);
+/* What a running session has added to the database so far. Cheap enough to ask for each sample. */
+uint64_t store_session_size_bytes(const Store *store, int64_t session_id);
+void store_session_end(Store *store, int64_t session_id, int64_t end_ns, SessionStop stop);
+/* Finds a session by name or, given "", the one that ended last. -ENOENT if there is none. */
+int store_session_find(Store *store, const char *name, char **ret_name, SessionStop *ret_stop);
+/* The session has ended. -ENOENT if there is none. */
+int store_session_delete(Store *store, const char *name, Error *error);
+
+/* Counts samples (by weight) and process or mapping events that never arrived. */
+void store_loss(Store *store, int64_t session_id, int64_t time_ns, uint64_t samples,
+                uint64_t events);
+
+typedef struct StoreStatus {
+    uint64_t size_bytes;                      /* the database with its WAL */
+    int64_t oldest_wall_ns;                   /* 0 if there is no data */
+    uint64_t dropped_samples, dropped_events; /* in this run, because writing failed */
+    const char *paused;                       /* why writing fails now, or NULL */
+} StoreStatus;
+
+void store_status(Store *store, StoreStatus *ret);

@@ -1,0 +1,93 @@
+/* The table that profd-worker makes of an ELF file: how to unwind it and what its functions are
+ * called. A header, then arrays at the offsets that it gives, each aligned to 8 bytes.
+ *
+ * Tables pass only between programs of one release, so the layout may change with TABLE_VERSION.
+ * Registers have their DWARF numbers for the file's machine. Addresses in the arrays count from
+ * TableHeader.base_address. */
+#pragma once
+
+#include <stdint.h>
+
+#define TABLE_MAGIC UINT32_C(0x62617470) /* "ptab" */
+#define TABLE_VERSION 1
+
+/* x86-64 has 16 general registers and a column for the return address. */
+#define TABLE_REGISTER_COUNT 17
+
+typedef struct TableArray {
+    uint32_t offset, count;
+} TableArray;
+
+enum {
+    TABLE_HAS_SYMTAB = 1 << 0, /* names come from a full symbol table, not from .dynsym alone */
+    TABLE_HAS_DWARF = 1 << 1,  /* the file itself has line information */
+};
+
+typedef struct TableHeader {
+    uint32_t magic, version;
+    uint64_t base_address;
+    uint32_t flags;
+    uint8_t word_size;       /* 8, or 4 for a 32-bit program */
+    uint8_t return_register; /* the column of the return address */
+    uint8_t unused[2];
+    uint32_t build_id, debug_link; /* offsets in @strings */
+    TableArray segments;           /* TableSegment */
+    TableArray row_addresses;      /* uint32_t, ascending; a row lasts until the next */
+    TableArray row_rules;          /* uint16_t, an index in @rules for each row */
+    TableArray rules;              /* TableRule */
+    TableArray saves;              /* TableSave */
+    TableArray functions;          /* TableFunction, ascending and disjoint */
+    TableArray strings;            /* char; it begins and ends with a NUL */
+} TableHeader;
+
+typedef struct TableSegment {
+    uint64_t file_offset, size, address;
+} TableSegment;
+
+/* How to find the canonical frame address, which is the caller's stack pointer. */
+typedef enum TableCfa {
+    TABLE_CFA_NONE,          /* nothing is known: the stack is cut here */
+    TABLE_CFA_OUTERMOST,     /* there is no caller */
+    TABLE_CFA_FRAME_POINTER, /* no rows, but the code is known to keep frame pointers */
+    TABLE_CFA_REGISTER,      /* register + offset */
+    TABLE_CFA_INDIRECT,      /* *(register + offset) + addend */
+    TABLE_CFA_PLT,           /* register + offset, and a word more if (pc & 15) >= addend */
+    TABLE_CFA_COUNT,
+} TableCfa;
+
+enum {
+    TABLE_RULE_SIGNAL = 1 << 0, /* the caller was interrupted: its pc is no return address */
+};
+
+typedef struct TableRule {
+    uint8_t cfa; /* TableCfa */
+    uint8_t cfa_register;
+    uint8_t flags;
+    uint8_t n_saves;
+    int32_t cfa_offset, cfa_addend;
+    uint32_t first_save;
+} TableRule;
+
+typedef enum TableSaveKind {
+    TABLE_SAVE_AT_CFA,      /* *(cfa + offset) */
+    TABLE_SAVE_AT_REGISTER, /* *(base + offset) */
+    TABLE_SAVE_CFA,         /* cfa + offset */
+    TABLE_SAVE_REGISTER,    /* base + offset */
+    TABLE_SAVE_LOST,        /* it cannot be recovered */
+    TABLE_SAVE_COUNT,
+} TableSaveKind;
+
+/* Where the caller's value of a register is. A rule always lists the return address. A callee-saved
+ * register that it does not list is unchanged, and the stack pointer, unless listed, is the CFA. */
+typedef struct TableSave {
+    uint8_t target;
+    uint8_t kind; /* TableSaveKind */
+    uint8_t base;
+    uint8_t unused;
+    int32_t offset;
+} TableSave;
+
+typedef struct TableFunction {
+    uint32_t start, size;
+    uint32_t name; /* an offset in the strings; 0 for a function known only from its unwind rows */
+} TableFunction;
