@@ -1,0 +1,265 @@
+/* Interning: each kind of thing has a map from a hash of its contents to its index. A hit is
+ * confirmed by comparing contents, and on a mismatch the next key is tried, so that a collision
+ * costs time but never merges two things. The hash is seeded, as contents are untrusted. */
+#include "profile/profile.h"
+
+#include <inttypes.h>
+#include <sys/random.h>
+#include <xxhash.h>
+
+#include "base/map.h"
+#include "profile/build.h"
+
+struct ProfileIndex {
+    uint64_t seed;
+    Map strings, objects, frames, stacks, contexts;
+};
+
+/* Yields the index of the thing for which @equal holds, an expression of `at`. If there is none,
+ * it notes @next as that index and yields it, and the caller must then append the thing. */
+#define INTERN(map, hash, next, equal)                                                             \
+    ({                                                                                             \
+        uint32_t at;                                                                               \
+        for (uint64_t key_ = (hash);; key_++) {                                                    \
+            uint64_t found_ = map_get(map, key_);                                                  \
+            at = found_ == 0 ? (next) : found_ - 1;                                                \
+            if (found_ == 0)                                                                       \
+                map_put(map, key_, (uint64_t)at + 1);                                              \
+            if (found_ == 0 || (equal))                                                            \
+                break;                                                                             \
+        }                                                                                          \
+        at;                                                                                        \
+    })
+
+static uint64_t profile_hash(const Profile *profile, const void *data, size_t size) {
+    return XXH3_64bits_withSeed(data, size, profile->index->seed);
+}
+
+Profile *profile_new(void) {
+    Profile *profile = NEW(Profile);
+    profile->source.kind = "session";
+    profile->index = NEW(struct ProfileIndex);
+    if (getrandom(&profile->index->seed, sizeof(profile->index->seed), GRND_NONBLOCK) < 0)
+        profile->index->seed = (uintptr_t)profile;
+    profile_intern(profile, "");
+    return profile;
+}
+
+void profile_free(Profile *profile) {
+    if (!profile)
+        return;
+    ARRAY_FOREACH(text, profile->strings)
+        free(*text);
+    free(profile->source.gaps.items);
+    free(profile->strings.items);
+    free(profile->objects.items);
+    free(profile->lines.items);
+    free(profile->frames.items);
+    free(profile->stack_frames.items);
+    free(profile->stacks.items);
+    free(profile->processes.items);
+    free(profile->contexts.items);
+    free(profile->samples.items);
+    free(profile->comments.items);
+    map_clear(&profile->index->strings);
+    map_clear(&profile->index->objects);
+    map_clear(&profile->index->frames);
+    map_clear(&profile->index->stacks);
+    map_clear(&profile->index->contexts);
+    free(profile->index);
+    free(profile);
+}
+
+StringId profile_intern(Profile *profile, const char *text) {
+    StringId id = INTERN(&profile->index->strings, profile_hash(profile, text, strlen(text)),
+                         profile->strings.n, streq(profile_string(profile, at), text));
+    if (id == profile->strings.n)
+        ARRAY_PUSH(profile->strings, xstrdup(text));
+    return id;
+}
+
+static bool object_equal(const ProfileObject *a, const ProfileObject *b) {
+    return a->kind == b->kind && a->path == b->path && a->build_id == b->build_id &&
+           a->size_bytes == b->size_bytes && a->variant == b->variant && a->mtime_ns == b->mtime_ns;
+}
+
+uint32_t profile_intern_object(Profile *profile, ProfileObject object) {
+    const char *path = profile_string(profile, object.path), *slash = strrchr(path, '/');
+    object.name = profile_intern(profile, slash && slash[1] ? slash + 1 : path);
+
+    uint64_t key[] = {object.kind,       object.path,    object.build_id,
+                      object.size_bytes, object.variant, object.mtime_ns};
+    uint32_t index = INTERN(&profile->index->objects, profile_hash(profile, key, sizeof(key)),
+                            profile->objects.n, object_equal(&profile->objects.items[at], &object));
+    if (index == profile->objects.n)
+        ARRAY_PUSH(profile->objects, object);
+    return index;
+}
+
+static StringId frame_placeholder(Profile *profile, const ProfileFrame *frame) {
+    const char *object = profile_string(profile, profile->objects.items[frame->object].name);
+    _cleanup_free_ char *name =
+        xasprintf("%s+0x%" PRIx64, object[0] ? object : "[unknown]", frame->function);
+    return profile_intern(profile, name);
+}
+
+static const ProfileLine *frame_own_line(const Profile *profile, const ProfileFrame *frame) {
+    return &profile->lines.items[frame->first_line + frame->n_lines - 1];
+}
+
+static bool frame_equal(const Profile *profile, uint32_t index, const ProfileFrame *frame,
+                        StringId name) {
+    const ProfileFrame *known = &profile->frames.items[index];
+    return known->object == frame->object && known->address == frame->address &&
+           frame_own_line(profile, known)->function == name;
+}
+
+uint32_t profile_intern_frame(Profile *profile, ProfileFrame frame, const ProfileLine *lines,
+                              uint32_t n_lines) {
+    ProfileLine own = n_lines > 0 ? lines[n_lines - 1] : (ProfileLine){0};
+    frame.named = own.function != 0;
+    if (!frame.named)
+        own.function = frame_placeholder(profile, &frame);
+
+    uint64_t key[] = {frame.object, frame.address, own.function};
+    uint32_t index = INTERN(&profile->index->frames, profile_hash(profile, key, sizeof(key)),
+                            profile->frames.n, frame_equal(profile, at, &frame, own.function));
+    if (index == profile->frames.n)
+        ARRAY_PUSH(profile->frames, frame);
+    else if (own.file == 0 || frame_own_line(profile, &profile->frames.items[index])->file != 0)
+        return index;
+
+    profile->frames.items[index].first_line = profile->lines.n;
+    profile->frames.items[index].n_lines = MAX(n_lines, 1);
+    for (uint32_t i = 0; i + 1 < n_lines; i++)
+        ARRAY_PUSH(profile->lines, lines[i]);
+    ARRAY_PUSH(profile->lines, own);
+    return index;
+}
+
+static bool stack_equal(const Profile *profile, uint32_t index, const uint32_t *frames,
+                        uint32_t depth, StackEnd end) {
+    const ProfileStack *known = &profile->stacks.items[index];
+    return known->depth == depth && known->end == end &&
+           (depth == 0 || memcmp(profile->stack_frames.items + known->first, frames,
+                                 depth * sizeof(*frames)) == 0);
+}
+
+uint32_t profile_intern_stack(Profile *profile, const uint32_t *frames, uint32_t depth,
+                              StackEnd end) {
+    size_t size = depth * sizeof(*frames);
+    uint32_t index = INTERN(&profile->index->stacks, profile_hash(profile, frames, size) + end,
+                            profile->stacks.n, stack_equal(profile, at, frames, depth, end));
+    if (index < profile->stacks.n)
+        return index;
+
+    ARRAY_PUSH(profile->stacks, (ProfileStack){profile->stack_frames.n, depth, end});
+    ARRAY_RESERVE(profile->stack_frames, depth);
+    if (depth > 0)
+        memcpy(profile->stack_frames.items + profile->stack_frames.n, frames, size);
+    profile->stack_frames.n += depth;
+    return index;
+}
+
+_Static_assert(sizeof(ProfileContext) == offsetof(ProfileContext, container) + 12,
+               "contexts are hashed and compared as bytes, so they must have no padding");
+
+uint32_t profile_intern_context(Profile *profile, ProfileContext context) {
+    uint32_t index = INTERN(&profile->index->contexts,
+                            profile_hash(profile, &context, sizeof(context)), profile->contexts.n,
+                            memcmp(&profile->contexts.items[at], &context, sizeof(context)) == 0);
+    if (index == profile->contexts.n)
+        ARRAY_PUSH(profile->contexts, context);
+    return index;
+}
+
+uint32_t profile_add_process(Profile *profile, ProfileProcess process) {
+    process.parent = PROFILE_NONE;
+    return ARRAY_PUSH(profile->processes, process);
+}
+
+void profile_add_sample(Profile *profile, ProfileSample sample) {
+    ARRAY_PUSH(profile->samples, sample);
+}
+
+static int sample_compare(const void *a, const void *b) {
+    const ProfileSample *x = a, *y = b;
+    return COMPARE(x->time_ns, y->time_ns)
+               ?: COMPARE(x->context, y->context) ?: COMPARE(x->stack, y->stack);
+}
+
+static void samples_sort(Profile *profile) {
+    for (size_t i = 1; i < profile->samples.n; i++)
+        if (profile->samples.items[i].time_ns < profile->samples.items[i - 1].time_ns) {
+            ARRAY_SORT(profile->samples, sample_compare);
+            return;
+        }
+}
+
+static int process_compare(const void *a, const void *b) {
+    const ProfileProcess *x = a, *y = b;
+    return COMPARE(x->start_ns, y->start_ns) ?: COMPARE(x->id, y->id);
+}
+
+static void processes_sort(Profile *profile) {
+    /* Until they are linked, @parent remembers where each one was. */
+    for (size_t i = 0; i < profile->processes.n; i++)
+        profile->processes.items[i].parent = i;
+    ARRAY_SORT(profile->processes, process_compare);
+    _cleanup_free_ uint32_t *moved = xcalloc(profile->processes.n, sizeof(*moved));
+    for (size_t i = 0; i < profile->processes.n; i++)
+        moved[profile->processes.items[i].parent] = i;
+
+    map_clear(&profile->index->contexts);
+    for (size_t i = 0; i < profile->contexts.n; i++) {
+        ProfileContext *context = &profile->contexts.items[i];
+        if (context->process != PROFILE_NONE)
+            context->process = moved[context->process];
+        (void)INTERN(&profile->index->contexts, profile_hash(profile, context, sizeof(*context)), i,
+                     false);
+    }
+}
+
+static bool processes_link(Profile *profile) {
+    ProfileProcess *processes = profile->processes.items;
+    size_t n = profile->processes.n;
+    _cleanup_(map_clear) Map by_id = {0};
+    for (size_t i = 0; i < n; i++)
+        map_put(&by_id, processes[i].id, i + 1);
+    for (size_t i = 0; i < n; i++) {
+        uint64_t found = processes[i].parent_id ? map_get(&by_id, processes[i].parent_id) : 0;
+        processes[i].parent = found ? found - 1 : PROFILE_NONE;
+    }
+
+    /* Each walk toward the root leaves its number, so one that meets its own is in a cycle. */
+    bool acyclic = true;
+    _cleanup_free_ uint32_t *walk = xcalloc(n, sizeof(*walk));
+    for (uint32_t i = 0; i < n; i++)
+        for (uint32_t at = i; at != PROFILE_NONE && walk[at] == 0; at = processes[at].parent) {
+            walk[at] = i + 1;
+            if (processes[at].parent != PROFILE_NONE && walk[processes[at].parent] == i + 1) {
+                processes[at].parent = PROFILE_NONE;
+                acyclic = false;
+            }
+        }
+    return acyclic;
+}
+
+bool profile_finish(Profile *profile) {
+    samples_sort(profile);
+    processes_sort(profile);
+    return processes_link(profile);
+}
+
+ProfileTotals profile_totals(const Profile *profile) {
+    ProfileTotals totals = {0};
+    ARRAY_FOREACH(sample, profile->samples) {
+        StackEnd end = profile->stacks.items[sample->stack].end;
+        totals.samples += sample->count;
+        totals.cpu_ns += profile_sample_ns(profile, sample);
+        totals.by_end[end] += sample->count;
+        if (stack_end_is_cut(end))
+            totals.cut_samples += sample->count;
+    }
+    return totals;
+}
