@@ -58,7 +58,14 @@ $(BUILD)/obj/%.a:
 	@mkdir -p $(@D) && rm -f $@
 	$(AR) rcs $@ $^
 
-$(BUILD)/obj/%.o: %.c
+PACKAGES = CC='$(CC)' CLANG='$(CLANG)' BPFTOOL='$(BPFTOOL)' packaging/packages.sh
+PACKAGES_FOUND := $(BUILD)/obj/packages-found
+
+$(PACKAGES_FOUND): packaging/packages.txt
+	@$(PACKAGES) require build
+	@mkdir -p $(@D) && touch $@
+
+$(BUILD)/obj/%.o: %.c | $(PACKAGES_FOUND)
 	@mkdir -p $(@D)
 	$(COMPILE) -c -o $@ $<
 
@@ -67,7 +74,7 @@ $(BUILD)/obj/daemon/capture/probes.o: $(SKELETON)
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude \
 	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 
-$(BUILD)/obj/profd.bpf.o: $(wildcard bpf/* include/profd/record.h)
+$(BUILD)/obj/profd.bpf.o: $(wildcard bpf/* include/profd/record.h) | $(PACKAGES_FOUND)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_FLAGS) -O2 -g -Wall $(if $(WERROR),-Werror) -c -o $@.full bpf/profd.bpf.c
 	$(BPFTOOL) gen object $@ $@.full

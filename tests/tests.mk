@@ -15,3 +15,52 @@ $(C_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(C_TEST_SUPPORT) $(CLI) $(DAEMON) $(TR
 .PHONY: check-unit
 check-unit: $(C_TESTS) $(BUILD)/profd-worker
 	@set -e; for test in $(C_TESTS); do PROFD_WORKER=$(BUILD)/profd-worker $$test; done
+
+# The targets that users run. Each installs what it lacks before anything is built, so the rest is
+# left to a second make. What root built is then given to the sudo caller, whose next plain `make`
+# would fail on it otherwise.
+
+PYTHON := PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/cache/python /usr/bin/python3
+# profd sees only its own PID namespace, so in a new one it records nothing else on the host.
+ISOLATE := unshare --pid --fork --mount-proc --kill-child
+SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+GIVE_BACK = [ "$$SUDO_UID" != "$$(stat -c %u .)" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" $(BUILD)
+
+.PHONY: check demo bench lint root
+check demo bench: root
+check demo bench lint:
+	@$(PACKAGES) install build $@
+	@$(MAKE) $(SUBMAKE_FLAGS) run-$@; status=$$?; $(GIVE_BACK); exit $$status
+
+root:
+	@[ "$$(id -u)" = 0 ] || { echo "This loads BPF programs, which takes root." \
+		"Run: sudo make $(MAKECMDGOALS)" >&2; exit 1; }
+
+NODE_TOOLS := $(BUILD)/node/installed
+
+$(NODE_TOOLS): tests/readers/package.json tests/readers/package-lock.json
+	@mkdir -p $(@D) && cp $^ $(@D)
+	cd $(@D) && npm ci --cache ../cache/npm --ignore-scripts --no-audit --no-fund --loglevel=error
+	@touch $@
+
+.PHONY: run-check check-sanitize check-system run-demo run-bench
+run-check: all $(C_TESTS) $(NODE_TOOLS)
+	@$(MAKE) check-unit
+	@$(MAKE) check-sanitize
+	@$(MAKE) check-system
+
+check-sanitize:
+	@$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=1 check-unit
+
+# Some of them: make check-system PYTEST_FLAGS='-k record'
+check-system: all $(NODE_TOOLS)
+	PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest tests/system $(PYTEST_FLAGS)
+
+run-demo: all
+	@$(ISOLATE) tests/demo.sh $(BUILD)
+
+# Some of them: make bench BENCH='compile'
+run-bench: all
+	@PROFD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
+
+include tests/lint.mk
