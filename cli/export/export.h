@@ -1,0 +1,42 @@
+/* The formats that a profile can be saved in, and saving it. */
+#pragma once
+
+#include "base/log.h"
+#include "profile/profile.h"
+
+typedef struct ExportOptions {
+    bool no_compression;         /* callgrind: spell out every name */
+    bool no_arguments;           /* leave out every command line */
+    const char *const *comments; /* in addition to the profile's own */
+    size_t n_comments;
+} ExportOptions;
+
+typedef struct ExportFormat {
+    const char *name;
+    const char *const *patterns; /* globs for the file names that choose it; ends with NULL */
+    const char *viewer;          /* a command to put before the path, or "" */
+    const char *other_viewer;    /* words to put after it, or "" */
+    /* What to load for it: see Selection, and symbols_resolve(). */
+    bool want_times, want_processes, want_lines;
+    /* One of these is set. */
+    void (*write)(FILE *out, const Profile *profile, const ExportOptions *options);
+    int (*write_file)(const Profile *profile, const char *path, Error *error);
+} ExportFormat;
+
+/* Ends with an entry that has no name. */
+extern const ExportFormat export_formats[];
+
+/* The format called @name or, if that is NULL, the one that @path chooses. A failure is a mistake
+ * in usage. */
+int export_find_format(const char *name, const char *path, const ExportFormat **ret, Error *error);
+
+/* Fails where export_save() would refuse @path or could not create it. It leaves nothing behind. */
+int export_check_output(const char *path, Error *error);
+
+/* Writes @path whole or not at all, with mode 0600, owned by the sudo caller, and compressed if it
+ * ends in ".gz". "-" is stdout. @options may be NULL. */
+int export_save(const Profile *profile, const char *path, const ExportFormat *format,
+                const ExportOptions *options, Error *error);
+
+/* Appends how to look at the saved file, such as "kcachegrind callgrind.out". */
+void export_describe_viewer(Buffer *buffer, const ExportFormat *format, const char *path);

@@ -1,0 +1,19 @@
+/* What a profile holds and what it lacks, as every report and export states it. */
+#pragma once
+
+#include "export/json.h"
+#include "profile/profile.h"
+
+/* Each appends whole lines that are safe on a terminal. */
+void summary_source(Buffer *buffer, const Profile *profile); /* source, range and gaps */
+void summary_losses(Buffer *buffer, const Profile *profile); /* nothing if nothing was lost */
+/* Both of those, with samples, CPU time, complete and cut stacks, and comments. */
+void summary_describe(Buffer *buffer, const Profile *profile);
+
+/* Prints summary_describe(). */
+void summary_write_text(FILE *out, const Profile *profile);
+/* The member "source" of the open object. */
+void summary_json_source(Json *json, const Profile *profile);
+/* "source", "event", "samples", "cpu_ns", "complete_samples", "kernel_only_samples", "cut_samples",
+ * "lost_samples" and "lost_events". */
+void summary_json_members(Json *json, const Profile *profile);
