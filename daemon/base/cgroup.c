@@ -1,0 +1,50 @@
+#include "base/cgroup.h"
+
+/* Runtimes name a container's cgroup by its id: bare, or after one of these and, under systemd, as
+ * a scope. The monitors' cgroups (crio-conmon-ID, libpod-conmon-ID) are outside the container. */
+static const char *const RUNTIME_PREFIXES[] = {
+    "",         "docker-", "cri-containerd-", "containerd-",
+    "nerdctl-", "crio-",   "libpod-payload-", "libpod-",
+};
+
+static const char *container_id(const char *name) {
+    /* containerd, told of a slice but not to use systemd, writes SLICE:cri-containerd:ID. */
+    const char *colon = strrchr(name, ':');
+    if (colon)
+        name = colon + 1;
+
+    for (size_t i = 0; i < ELEMENTSOF(RUNTIME_PREFIXES); i++) {
+        const char *id = startswith(name, RUNTIME_PREFIXES[i]);
+        if (!id || strspn(id, "0123456789abcdef") != CGROUP_CONTAINER_ID_LENGTH)
+            continue;
+        const char *rest = id + CGROUP_CONTAINER_ID_LENGTH;
+        if (!*rest || streq(rest, ".scope"))
+            return id;
+    }
+    return NULL;
+}
+
+static void owner_note(CgroupOwner *owner, const char *name) {
+    /* systemd puts "_" before a unit name that could clash with the kernel's own files. */
+    const char *unit = name + (name[0] == '_');
+    if (unit[0] != '.' && (endswith(unit, ".service") || endswith(unit, ".scope")))
+        snprintf(owner->unit, sizeof(owner->unit), "%s", unit);
+
+    const char *id = container_id(name);
+    if (id)
+        memcpy(owner->container, id, CGROUP_CONTAINER_ID_LENGTH);
+}
+
+CgroupOwner cgroup_owner(const char *path) {
+    CgroupOwner owner = {0};
+    while (*path) {
+        size_t length = strcspn(path, "/");
+        if (length <= NAME_MAX) {
+            char name[NAME_MAX + 1] = "";
+            memcpy(name, path, length);
+            owner_note(&owner, name);
+        }
+        path += length + (path[length] == '/');
+    }
+    return owner;
+}

@@ -1,0 +1,115 @@
+/* Always-on samples: counted in memory by window, context and stack, and packed at each commit. */
+#include "store/pack.h"
+#include "store/writer.h"
+
+/* An hour stays open this long for late samples. One that is later still gets a new segment. */
+#define HOUR_GRACE_NS NS_PER_MINUTE
+/* The public views copy a whole blob to read one entry of it, so blobs are kept short. */
+#define PART_ENTRIES_MAX 1024
+
+static Hour *hour_at(Store *store, int64_t time_ns) {
+    ARRAY_FOREACH(hour, store->hours)
+        if (time_ns >= hour->segment.since_ns && time_ns < hour->segment.until_ns)
+            return hour;
+
+    int64_t since_ns = time_ns - time_ns % NS_PER_HOUR;
+    Hour hour = {.segment = segment_new(store, since_ns, since_ns + NS_PER_HOUR)};
+    size_t index = ARRAY_PUSH(store->hours, hour);
+    return &store->hours.items[index];
+}
+
+static Window *window_at(Hour *hour, int64_t time_ns) {
+    int64_t start_ns = time_ns - time_ns % SCHEMA_WINDOW_NS;
+    for (size_t i = hour->windows.n; i-- > 0;)
+        if (hour->windows.items[i].start_ns == start_ns)
+            return &hour->windows.items[i];
+
+    size_t index = ARRAY_PUSH(hour->windows, (Window){.start_ns = start_ns});
+    return &hour->windows.items[index];
+}
+
+void history_add(Store *store, const SampleRow *sample) {
+    int64_t time_ns = MAX(writer_time_ns(store, sample->time_ns), 0);
+    Hour *hour = hour_at(store, time_ns);
+    uint64_t context = segment_context(store, &hour->segment, sample, 0);
+    uint64_t key = context << 32 | segment_stack(store, &hour->segment, sample);
+
+    Window *window = window_at(hour, time_ns);
+    map_put(&window->counts, key, map_get(&window->counts, key) + sample->weight);
+    window->samples += sample->weight;
+}
+
+static void write_part(Store *store, Segment *segment, const Window *window,
+                       const CountEntry *entries, size_t n) {
+    uint64_t samples = 0;
+    for (size_t i = 0; i < n; i++)
+        samples += entries[i].count;
+
+    Buffer *blob = &store->scratch;
+    int widths = pack_counts(blob, entries, n);
+    db_run(store->db, "INSERT INTO counts VALUES(?, ?, ?, ?, ?, ?, ?)",
+           DB_INT(schema_rowid(segment->id, ++segment->n_rows)), DB_INT(window->start_ns),
+           DB_INT(SCHEMA_WINDOW_NS), DB_INT(store->sequence), DB_INT(samples), DB_INT(widths),
+           DB_BLOB(blob->items, blob->n));
+}
+
+static int compare_entries(const void *left, const void *right) {
+    const CountEntry *a = left, *b = right;
+    return COMPARE(a->stack, b->stack) ?: COMPARE(a->context, b->context);
+}
+
+static void write_window(Store *store, Segment *segment, const Window *window) {
+    _cleanup_array_ CountEntries entries = {0};
+    for (size_t i = 0; i < window->counts.capacity; i++) {
+        MapEntry entry = window->counts.entries[i];
+        while (entry.value > 0) {
+            uint32_t count = MIN(entry.value, UINT32_MAX);
+            ARRAY_PUSH(entries, (CountEntry){entry.key >> 32, (uint32_t)entry.key, count});
+            entry.value -= count;
+        }
+    }
+    /* In this order a reader meets the stacks as they lie on disk, and early parts are narrow. */
+    ARRAY_SORT(entries, compare_entries);
+    for (size_t at = 0; at < entries.n; at += PART_ENTRIES_MAX)
+        write_part(store, segment, window, entries.items + at,
+                   MIN(entries.n - at, PART_ENTRIES_MAX));
+}
+
+void history_flush(Store *store) {
+    ARRAY_FOREACH(hour, store->hours) {
+        if (hour->windows.n > 0)
+            segment_flush(store, &hour->segment);
+        ARRAY_FOREACH(window, hour->windows)
+            write_window(store, &hour->segment, window);
+    }
+}
+
+static void hour_clear(Hour *hour) {
+    ARRAY_FOREACH(window, hour->windows)
+        map_clear(&window->counts);
+    ARRAY_FREE(hour->windows);
+}
+
+void history_committed(Store *store) {
+    size_t kept = 0;
+    ARRAY_FOREACH(hour, store->hours) {
+        hour_clear(hour);
+        if (store->timeline.now_ns < hour->segment.until_ns + HOUR_GRACE_NS)
+            store->hours.items[kept++] = *hour;
+    }
+    store->hours.n = kept;
+}
+
+void history_rolled_back(Store *store) {
+    ARRAY_FOREACH(hour, store->hours) {
+        ARRAY_FOREACH(window, hour->windows)
+            loss_drop_samples(store, 0, window->start_ns, window->samples);
+        hour_clear(hour);
+    }
+}
+
+void history_free(Store *store) {
+    ARRAY_FOREACH(hour, store->hours)
+        hour_clear(hour);
+    ARRAY_FREE(store->hours);
+}

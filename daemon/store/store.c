@@ -1,0 +1,261 @@
+/* The writer's life: opening, committing, and failing.
+ *
+ * What is plentiful (samples, stacks, frames, processes) goes straight into the open transaction,
+ * and is lost with it. What must stay right (sessions, losses, counters, the ends of processes
+ * already stored) lives in memory until a commit has succeeded. So a failure needs no undoing: the
+ * store rolls back, counts the plentiful as lost, and is paused; each later commit tries to write
+ * what is in memory, and the first to succeed ends the pause. */
+#include <profd/control.h>
+#include <sys/random.h>
+
+#include "store/disk.h"
+#include "store/writer.h"
+
+/* 196,608 stacks: two and a half hours of one busy CPU at the default rate, were all distinct. */
+#define STACK_MEMO_BYTES (4 * MIB)
+#define STRING_MEMO_BYTES (1 * MIB)
+#define CONTEXT_MEMO_BYTES (512 * KIB)
+#define CGROUP_MEMO_BYTES (128 * KIB)
+
+static void forget_ids(Store *store) {
+    map_clear(&store->strings.map);
+    map_clear(&store->cgroups.map);
+    map_clear(&store->contexts.map);
+    map_clear(&store->stacks.map);
+    store->generation++;
+}
+
+void writer_roll_back(Store *store) {
+    db_clear_error(store->db);
+    if (!sqlite3_get_autocommit(db_handle(store->db)))
+        db_run(store->db, "ROLLBACK");
+    db_clear_error(store->db);
+    store->in_transaction = false;
+}
+
+static void pause_writing(Store *store) {
+    store->failure_code = db_check(store->db, &store->failure, "cannot write to %s", store->path);
+    if (store->failure_code == -ENOSPC)
+        error_set_cure(&store->failure, "Free some space; recording then resumes by itself.");
+    if (store->failure_code == -EBADMSG) {
+        disk_suspect(store->path);
+        error_set_cure(&store->failure, "Restart profd to move it aside and begin a new one.");
+    }
+    writer_roll_back(store);
+    if (store->paused)
+        return;
+
+    store->paused = true;
+    store->failure_reported = false;
+    store->interned_bytes = 0;
+    history_rolled_back(store);
+    sessions_rolled_back(store);
+    processes_rolled_back(store);
+}
+
+bool writer_end(Store *store) {
+    if (!db_failed(store->db))
+        return true;
+    pause_writing(store);
+    return false;
+}
+
+bool writer_begin(Store *store) {
+    if (store->paused)
+        return false;
+    if (!store->in_transaction)
+        store->in_transaction = db_run(store->db, "BEGIN IMMEDIATE");
+    return writer_end(store);
+}
+
+/* Gives free pages back to the file system, a megabyte at a time. */
+static void shrink(Store *store) {
+    db_run(store->db, "PRAGMA incremental_vacuum(256)");
+    store->shrinking = db_integer(store->db, "PRAGMA freelist_count") > 0;
+}
+
+bool writer_commit(Store *store) {
+    Db *db = store->db;
+    bool has_news = store->in_transaction || store->paused || store->sessions.n > 0 ||
+                    store->losses.n > 0 || store->processes.ends_owed ||
+                    store->processes.last_id != store->processes.committed_last_id;
+    if (!store->in_transaction)
+        db_run(db, "BEGIN IMMEDIATE");
+
+    if (has_news) {
+        store->sequence++;
+        history_flush(store);
+        sessions_flush(store);
+        processes_flush(store);
+        loss_flush(store);
+        db_run(db, "UPDATE meta SET last_process = ?, last_segment = ?, sequence = ?",
+               DB_INT(store->processes.last_id), DB_INT(store->last_segment),
+               DB_INT(store->sequence));
+    }
+    timeline_flush(&store->timeline, db);
+    if (store->shrinking)
+        shrink(store);
+    db_run(db, "COMMIT");
+    if (!writer_end(store))
+        return false;
+
+    store->in_transaction = false;
+    store->unsynced |= has_news;
+    timeline_committed(&store->timeline);
+    history_committed(store);
+    sessions_committed(store);
+    processes_committed(store);
+    ARRAY_FREE(store->losses);
+    return true;
+}
+
+int store_commit(Store *store, int64_t boot_ns, int64_t wall_ns, bool durable, Error *error) {
+    timeline_advance(&store->timeline, boot_ns, wall_ns);
+    bool committed = writer_commit(store);
+
+    /* A failure between commits is reported once, even if this commit has got past it. */
+    bool failed = !committed || (store->paused && !store->failure_reported);
+    int64_t hour = store->timeline.now_ns / NS_PER_HOUR;
+    if (store->paused || hour != store->hour)
+        forget_ids(store);
+    store->hour = hour;
+    store->paused = !committed;
+    store->failure_reported = true;
+
+    int r = 0;
+    if (committed && durable && store->unsynced) {
+        r = disk_sync(store->db, store->path, error);
+        store->unsynced = r < 0;
+    }
+    if (failed && error)
+        *error = store->failure;
+    return failed ? store->failure_code : r;
+}
+
+uint64_t store_generation(const Store *store) {
+    return store->generation;
+}
+
+static bool sample_has_frames(const SampleRow *sample) {
+    bool missing = sample->depth > STACK_DEPTH_MAX;
+    for (size_t i = 0; i < sample->depth; i++)
+        missing |= sample->frames[i] == 0;
+    return !missing;
+}
+
+void store_sample(Store *store, const SampleRow *sample) {
+    if (sample->weight == 0)
+        return;
+
+    bool taken = sample_has_frames(sample) && writer_begin(store);
+    if (taken && sample->session_id == 0)
+        history_add(store, sample);
+    else if (taken)
+        taken = sessions_add(store, sample);
+
+    if (taken)
+        writer_end(store);
+    else
+        loss_drop_samples(store, sample->session_id, writer_time_ns(store, sample->time_ns),
+                          sample->weight);
+}
+
+static void store_free(Store *store) {
+    db_close(store->db);
+    forget_ids(store);
+    history_free(store);
+    sessions_free(store);
+    processes_free(store);
+    ARRAY_FREE(store->losses);
+    ARRAY_FREE(store->scratch);
+    free(store->path);
+    free(store);
+}
+DEFINE_CLEANUP(Store *, store_free)
+
+static int begin_run(Store *store, const StoreHost *host, Error *error) {
+    Db *db = store->db;
+    db_run(db, "BEGIN IMMEDIATE");
+    if (db_integer(db, "SELECT count(*) FROM meta") != 1)
+        db_fail(db, SQLITE_CORRUPT, "its identity is missing");
+    store->last_segment = db_integer(
+        db, "SELECT max(last_segment, (SELECT coalesce(max(id), 0) FROM segment)) FROM meta");
+    store->sequence = db_integer(db, "SELECT sequence FROM meta");
+    db_run(db, "UPDATE session SET stop = ? WHERE stop = ?", DB_INT(SESSION_STOP_CRASH),
+           DB_INT(SESSION_RUNNING));
+    timeline_begin_run(&store->timeline, db, host);
+    processes_begin_run(store);
+    db_run(db, "COMMIT");
+    store->hour = store->timeline.now_ns / NS_PER_HOUR;
+    store->shrinking = db_integer(db, "PRAGMA freelist_count") > 0;
+    return db_check(db, error, "cannot write to %s", store->path);
+}
+
+static int open_once(const char *path, const StoreHost *host, Store **ret, Error *error) {
+    _cleanup_(store_freep) Store *store = NEW(Store);
+    store->path = xstrdup(path);
+    store->generation = 1;
+    store->strings.limit_bytes = STRING_MEMO_BYTES;
+    store->cgroups.limit_bytes = CGROUP_MEMO_BYTES;
+    store->contexts.limit_bytes = CONTEXT_MEMO_BYTES;
+    store->stacks.limit_bytes = STACK_MEMO_BYTES;
+    if (getrandom(&store->seed, sizeof(store->seed), GRND_INSECURE) < 0)
+        return error_set(error, -errno, "cannot get random bytes: %m");
+
+    int r = disk_open(path, &store->db, error);
+    if (r >= 0)
+        r = begin_run(store, host, error);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(store);
+    return 0;
+}
+
+int store_open(const char *directory, const StoreHost *host, Store **ret, Error *error) {
+    _cleanup_free_ char *path = xasprintf("%s/" CONTROL_DATABASE_NAME, directory);
+    Error first = {0};
+    int r = open_once(path, host, ret, &first);
+    if (r != -EBADMSG) {
+        if (r < 0 && error)
+            *error = first;
+        return r;
+    }
+
+    _cleanup_free_ char *aside = NULL;
+    r = disk_move_aside(path, &aside, error);
+    if (r < 0)
+        return r;
+    log_warning("%s; moved it to %s and began a new database", first.message, aside);
+    return open_once(path, host, ret, error);
+}
+
+void store_close(Store *store) {
+    if (!store)
+        return;
+    /* If the first fails, the second may still record what was lost. */
+    if (!writer_commit(store)) {
+        error_log(LOG_WARNING, &store->failure);
+        writer_commit(store);
+    }
+    disk_close(TAKE_PTR(store->db));
+    store_free(store);
+}
+
+void store_status(Store *store, StoreStatus *ret) {
+    int64_t oldest_ns = db_integer(
+        store->db,
+        "SELECT min(since_ns) FROM ("
+        " SELECT max(segment.since_ns, run.since_ns) AS since_ns"
+        " FROM segment JOIN run ON run.id = segment.run UNION ALL"
+        " SELECT since_ns FROM run WHERE id = (SELECT run FROM process ORDER BY id LIMIT 1))");
+    int64_t offset_ns = timeline_offset_at(store->db, oldest_ns);
+    writer_end(store);
+
+    *ret = (StoreStatus){
+        .size_bytes = disk_size_bytes(store->path),
+        .oldest_wall_ns = oldest_ns ? oldest_ns + offset_ns : 0,
+        .dropped_samples = store->dropped_samples,
+        .dropped_events = store->dropped_events,
+        .paused = store->paused ? store->failure.message : NULL,
+    };
+}
