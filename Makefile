@@ -19,7 +19,7 @@ COMPILE = $(CC) -std=gnu17 $(PROFD_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(SANITIZER
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
 
 DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -linih -lxxhash -lcap -lm
-WORKER_LIBS := -ldw -lelf -liberty -lseccomp -lxxhash
+WORKER_LIBS := -ldw -lelf -liberty -lseccomp -lxxhash -lz
 CLI_LIBS := -lsystemd -lsqlite3 -lxxhash -lz -lm
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(wildcard $(1:%=%/*.c))))

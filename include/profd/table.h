@@ -13,6 +13,8 @@
 
 /* x86-64 has 16 general registers and a column for the return address. */
 #define TABLE_REGISTER_COUNT 17
+/* Linkers make a handful, and every look-up of an address walks them. */
+#define TABLE_SEGMENTS_MAX 64
 
 typedef struct TableArray {
     uint32_t offset, count;

@@ -1,0 +1,162 @@
+#include "base/table.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/memory.h"
+
+struct Table {
+    void *bytes;
+    size_t size_bytes;
+    TableHeader header; /* a checked copy */
+};
+
+#define ITEMS(table, array, type)                                                                  \
+    ((const type *)((const char *)(table)->bytes + (table)->header.array.offset))
+
+static bool array_fits(const Table *table, TableArray array, size_t item_size) {
+    return array.offset % 8 == 0 &&
+           array.offset + (uint64_t)array.count * item_size <= table->size_bytes;
+}
+
+static bool table_is_valid(const Table *table) {
+    const TableHeader *header = &table->header;
+    return header->magic == TABLE_MAGIC && header->version == TABLE_VERSION &&
+           (header->word_size == 4 || header->word_size == 8) &&
+           header->return_register < TABLE_REGISTER_COUNT &&
+           array_fits(table, header->segments, sizeof(TableSegment)) &&
+           array_fits(table, header->row_addresses, sizeof(uint32_t)) &&
+           array_fits(table, header->row_rules, sizeof(uint16_t)) &&
+           array_fits(table, header->rules, sizeof(TableRule)) &&
+           array_fits(table, header->saves, sizeof(TableSave)) &&
+           array_fits(table, header->functions, sizeof(TableFunction)) &&
+           array_fits(table, header->strings, 1) && header->segments.count <= TABLE_SEGMENTS_MAX &&
+           header->row_addresses.count == header->row_rules.count && header->rules.count > 0 &&
+           ITEMS(table, rules, TableRule)[0].cfa == TABLE_CFA_NONE &&
+           header->build_id < header->strings.count && header->debug_link < header->strings.count &&
+           ITEMS(table, strings, char)[0] == '\0' &&
+           ITEMS(table, strings, char)[header->strings.count - 1] == '\0';
+}
+
+int table_open(int fd, Table **ret) {
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return -errno;
+    if (status.st_size < (off_t)sizeof(TableHeader) || status.st_size > UINT32_MAX)
+        return -EBADMSG;
+
+    void *bytes = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (bytes == MAP_FAILED)
+        return -errno;
+
+    _cleanup_(table_freep) Table *table = NEW(Table);
+    table->bytes = bytes;
+    table->size_bytes = (size_t)status.st_size;
+    memcpy(&table->header, bytes, sizeof(table->header));
+    if (!table_is_valid(table))
+        return -EBADMSG;
+
+    *ret = TAKE_PTR(table);
+    return 0;
+}
+
+void table_free(Table *table) {
+    if (!table)
+        return;
+    munmap(table->bytes, table->size_bytes);
+    free(table);
+}
+
+const TableHeader *table_header(const Table *table) {
+    return &table->header;
+}
+
+size_t table_size_bytes(const Table *table) {
+    return table->size_bytes;
+}
+
+static const char *table_string(const Table *table, uint32_t offset) {
+    return offset < table->header.strings.count ? ITEMS(table, strings, char) + offset : "";
+}
+
+const char *table_build_id(const Table *table) {
+    return table_string(table, table->header.build_id);
+}
+
+const char *table_debug_link(const Table *table) {
+    return table_string(table, table->header.debug_link);
+}
+
+void table_trim(const Table *table) {
+    (void)madvise(table->bytes, table->size_bytes, MADV_DONTNEED);
+}
+
+bool table_address(const Table *table, uint64_t file_offset, uint64_t *ret_address) {
+    const TableSegment *segments = ITEMS(table, segments, TableSegment);
+    for (uint32_t i = 0; i < table->header.segments.count; i++)
+        if (file_offset - segments[i].file_offset < segments[i].size) {
+            *ret_address = segments[i].address + (file_offset - segments[i].file_offset);
+            return true;
+        }
+    return false;
+}
+
+/* The index of the last item that starts at or before @address, or -1. Each item is @stride words
+ * long, and the first of them is its start. */
+static inline int64_t table_search(const Table *table, const uint32_t *items, size_t count,
+                                   size_t stride, uint64_t address) {
+    uint64_t key = address - table->header.base_address;
+    if (count == 0 || key > UINT32_MAX || key < items[0])
+        return -1;
+
+    size_t low = 0;
+    while (count > 1) {
+        size_t half = count / 2;
+        low = items[(low + half) * stride] <= key ? low + half : low;
+        count -= half;
+    }
+    return (int64_t)low;
+}
+
+uint32_t table_find_rule(const Table *table, uint64_t address) {
+    int64_t row = table_search(table, ITEMS(table, row_addresses, uint32_t),
+                               table->header.row_addresses.count, 1, address);
+    uint32_t index = row < 0 ? 0 : ITEMS(table, row_rules, uint16_t)[row];
+    return index < table->header.rules.count ? index : 0;
+}
+
+const TableRule *table_rule(const Table *table, uint32_t index, const TableSave **ret_saves) {
+    if (index >= table->header.rules.count)
+        return NULL;
+
+    const TableRule *rule = ITEMS(table, rules, TableRule) + index;
+    if (rule->cfa >= TABLE_CFA_COUNT || rule->cfa_register >= TABLE_REGISTER_COUNT ||
+        rule->n_saves > TABLE_REGISTER_COUNT ||
+        (uint64_t)rule->first_save + rule->n_saves > table->header.saves.count)
+        return NULL;
+
+    const TableSave *saves = ITEMS(table, saves, TableSave) + rule->first_save;
+    for (unsigned i = 0; i < rule->n_saves; i++)
+        if (saves[i].kind >= TABLE_SAVE_COUNT || saves[i].target >= TABLE_REGISTER_COUNT ||
+            saves[i].base >= TABLE_REGISTER_COUNT)
+            return NULL;
+
+    *ret_saves = saves;
+    return rule;
+}
+
+const char *table_find_function(const Table *table, uint64_t address, uint64_t *ret_start) {
+    int64_t index =
+        table_search(table, ITEMS(table, functions, uint32_t), table->header.functions.count,
+                     sizeof(TableFunction) / sizeof(uint32_t), address);
+    *ret_start = address;
+    if (index < 0)
+        return "";
+
+    const TableFunction *function = ITEMS(table, functions, TableFunction) + index;
+    uint64_t start = table->header.base_address + function->start;
+    if (address - start >= function->size)
+        return "";
+    *ret_start = start;
+    return table_string(table, function->name);
+}

@@ -1,0 +1,52 @@
+/* A file's call frame information: an index of the functions that it describes. */
+#pragma once
+
+#include "worker/image.h"
+
+/* What the descriptions of several functions have in common. */
+typedef struct Cie {
+    Cursor program;
+    uint64_t code_factor;
+    int64_t data_factor;
+    uint64_t return_register;
+    uint8_t address_encoding;
+    bool sized_augmentation, signal;
+} Cie;
+
+typedef struct Fde {
+    Range range;
+    const uint8_t *program;
+    uint32_t program_size, cie;
+} Fde;
+
+/* It points into the images that it was read from. */
+typedef struct Cfi {
+    ARRAY(Cie) cies;
+    ARRAY(Fde) fdes; /* ascending and disjoint */
+} Cfi;
+
+/* From .eh_frame and, for what that leaves out, .debug_frame. Entries that are broken or outside
+ * @code are skipped. @debug may be NULL. */
+Cfi cfi_read(const Image *image, const Image *debug, Range code);
+void cfi_clear(Cfi *cfi);
+
+static inline uint64_t cursor_leb128(Cursor *cursor, bool is_signed) {
+    uint64_t value = 0;
+    for (unsigned shift = 0; shift < 64; shift += 7) {
+        uint8_t byte = CURSOR_VALUE(cursor, uint8_t);
+        value |= (uint64_t)(byte & 0x7f) << shift;
+        if (byte < 0x80)
+            return is_signed && byte & 0x40 && shift < 57 ? value | UINT64_MAX << (shift + 7)
+                                                          : value;
+    }
+    cursor_take(cursor, SIZE_MAX);
+    return 0;
+}
+
+static inline uint64_t cursor_uleb128(Cursor *cursor) {
+    return cursor_leb128(cursor, false);
+}
+
+static inline int64_t cursor_sleb128(Cursor *cursor) {
+    return (int64_t)cursor_leb128(cursor, true);
+}

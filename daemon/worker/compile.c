@@ -1,0 +1,138 @@
+#include "worker/compile.h"
+
+#include "base/io.h"
+#include "worker/interpret.h"
+#include "worker/names.h"
+#include "worker/plt.h"
+
+typedef struct Draft {
+    TableHeader header;
+    Range code; /* spans the executable segments */
+    ARRAY(TableSegment) segments;
+    Rules rules;
+    Rows rows;
+    ARRAY(TableFunction) functions;
+    Buffer strings;
+} Draft;
+
+static void draft_clear(Draft *draft) {
+    ARRAY_FREE(draft->segments);
+    rules_clear(&draft->rules);
+    rows_clear(&draft->rows);
+    ARRAY_FREE(draft->functions);
+    ARRAY_FREE(draft->strings);
+}
+
+static int draft_add_segments(Draft *draft, const Image *image, Error *error) {
+    Range code = {UINT64_MAX, 0};
+    ARRAY_FOREACH(segment, image->segments) {
+        if (segment->p_type != PT_LOAD || segment->p_filesz == 0)
+            continue;
+        if (segment->p_offset > image->size_bytes ||
+            segment->p_filesz > image->size_bytes - segment->p_offset ||
+            segment->p_vaddr > UINT64_MAX - segment->p_filesz)
+            return error_set(error, -ENOEXEC, "the file is cut short: a segment ends beyond it");
+        ARRAY_PUSH(draft->segments,
+                   (TableSegment){segment->p_offset, segment->p_filesz, segment->p_vaddr});
+        if (segment->p_flags & PF_X)
+            code = (Range){MIN(code.start, segment->p_vaddr),
+                           MAX(code.end, segment->p_vaddr + segment->p_filesz)};
+    }
+    if (code.end == 0)
+        return error_set(error, -ENOEXEC, "the file has no executable segment");
+    if (code.end - code.start > UINT32_MAX || draft->segments.n > TABLE_SEGMENTS_MAX)
+        return error_set(error, -EFBIG, "the file has over %d segments or over 4 GB of code",
+                         TABLE_SEGMENTS_MAX);
+    draft->code = code;
+    draft->header.base_address = draft->rows.base_address = code.start;
+    return 0;
+}
+
+static void draft_add_functions(Draft *draft, const Functions *functions) {
+    ARRAY_FOREACH(function, *functions) {
+        Range range = function->range;
+        if (range.start < draft->code.start || range.end > draft->code.end)
+            continue;
+        uint32_t name =
+            names_add_symbol(&draft->strings, function->symbol, function->plt ? "@plt" : "");
+        ARRAY_PUSH(draft->functions, (TableFunction){(uint32_t)(range.start - draft->code.start),
+                                                     (uint32_t)(range.end - range.start), name});
+    }
+}
+
+static void draft_add_code(Draft *draft, const Image *image, const Image *debug,
+                           const Machine *machine) {
+    _cleanup_array_ Functions functions = {0};
+    if (functions_from_symbols(&functions, image, debug))
+        draft->header.flags |= TABLE_HAS_SYMTAB;
+    plt_add_functions(&functions, image, machine);
+
+    _cleanup_(cfi_clear) Cfi cfi = cfi_read(image, debug, draft->code);
+    rows_append(&draft->rows, draft->code.start, RULE_GAP);
+    interpret_cfi(&cfi, machine, &draft->rules, &draft->rows);
+
+    functions_fill_from_cfi(&functions, &cfi);
+    draft_add_functions(draft, &functions);
+}
+
+#define PART(field, array)                                                                         \
+    { &draft->header.field, (array).items, (array).n, sizeof(*(array).items) }
+
+static int draft_write(Draft *draft, int fd) {
+    static const char padding[8];
+    const struct {
+        TableArray *place;
+        const void *items;
+        size_t count, item_size;
+    } parts[] = {
+        PART(segments, draft->segments),    PART(row_addresses, draft->rows.addresses),
+        PART(row_rules, draft->rows.rules), PART(rules, draft->rules.rules),
+        PART(saves, draft->rules.saves),    PART(functions, draft->functions),
+        PART(strings, draft->strings),
+    };
+
+    size_t offset = sizeof(TableHeader);
+    for (size_t i = 0; i < ELEMENTSOF(parts); i++) {
+        *parts[i].place = (TableArray){(uint32_t)offset, (uint32_t)parts[i].count};
+        offset += roundup(parts[i].count * parts[i].item_size, sizeof(padding));
+    }
+    if (offset > UINT32_MAX)
+        return -EFBIG;
+
+    int r = io_write_all(fd, &draft->header, sizeof(draft->header));
+    for (size_t i = 0; i < ELEMENTSOF(parts) && r >= 0; i++) {
+        size_t size = parts[i].count * parts[i].item_size;
+        r = io_write_all(fd, parts[i].items, size);
+        if (r >= 0)
+            r = io_write_all(fd, padding, -size % sizeof(padding));
+    }
+    return r;
+}
+
+int compile_table(const Image *image, const Image *debug, int out_fd, Error *error) {
+    const Machine *machine = machine_of(image);
+    if (!machine)
+        return error_set(error, -ENOEXEC, "ELF machine %u with %u-bit words is not supported",
+                         image->header.e_machine, image->word_size * 8U);
+
+    _cleanup_(draft_clear) Draft draft = {.rules = rules_new(), .strings = names_new()};
+    uint32_t crc = 0;
+    draft.header = (TableHeader){
+        .magic = TABLE_MAGIC,
+        .version = TABLE_VERSION,
+        .flags = image_flags(image) & TABLE_HAS_DWARF,
+        .word_size = machine->word_size,
+        .return_register = machine->return_register,
+    };
+    draft.header.build_id = names_add(&draft.strings, image->build_id);
+    draft.header.debug_link = names_add(&draft.strings, image_debug_link(image, &crc));
+
+    int r = draft_add_segments(&draft, image, error);
+    if (r < 0)
+        return r;
+    draft_add_code(&draft, image, debug && image_is_debug_file_of(debug, image) ? debug : NULL,
+                   machine);
+
+    r = draft_write(&draft, out_fd);
+    return r < 0 ? error_set(error, r, "cannot write the table: %s", strerror(-r)) : 0;
+}

@@ -1,0 +1,116 @@
+#include "worker/functions.h"
+
+#include "worker/symtab.h"
+
+/* Of two names for the same code, negative if @a is the one that a programmer would know. */
+static int compare_aliases(const Function *a, const Function *b) {
+    return COMPARE(a->binding == STB_LOCAL, b->binding == STB_LOCAL)
+               ?: COMPARE(strspn(a->symbol, "_"), strspn(b->symbol, "_"))
+               ?: COMPARE(a->binding == STB_WEAK, b->binding == STB_WEAK)
+               ?: COMPARE(strcspn(a->symbol, "@"), strcspn(b->symbol, "@"))
+               ?: strcmp(a->symbol, b->symbol);
+}
+
+static int compare_functions(const void *left, const void *right) {
+    const Function *a = left, *b = right;
+    return COMPARE(a->range.start, b->range.start)
+               ?: COMPARE(b->range.end, a->range.end) ?: compare_aliases(a, b);
+}
+
+/* Appends the part of @function from @start to @end, if there is one. */
+static void append_part(Functions *functions, Function function, uint64_t start, uint64_t end) {
+    function.callable &= start <= function.range.start;
+    function.range = (Range){MAX(start, function.range.start), MIN(end, function.range.end)};
+    if (function.range.start < function.range.end)
+        ARRAY_PUSH(*functions, function);
+}
+
+/* Where symbols overlap, the outer one keeps its code: the inner is a label or a second entry. */
+void functions_sort(Functions *functions) {
+    ARRAY_SORT(*functions, compare_functions);
+    size_t n = TAKE_VALUE(functions->n, 0);
+    for (size_t i = 0; i < n; i++)
+        append_part(functions, functions->items[i],
+                    functions->n > 0 ? functions->items[functions->n - 1].range.end : 0,
+                    UINT64_MAX);
+}
+
+static bool is_code(const Image *image, const Symbol *symbol) {
+    if (!symbol->defined || symbol->size == 0 ||
+        (symbol->type != STT_FUNC && symbol->type != STT_GNU_IFUNC && symbol->type != STT_NOTYPE))
+        return false;
+    ARRAY_FOREACH(segment, image->segments) {
+        uint64_t skip = symbol->address - segment->p_vaddr;
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X && skip < segment->p_memsz)
+            return symbol->size <= segment->p_memsz - skip;
+    }
+    return false;
+}
+
+bool functions_from_symbols(Functions *functions, const Image *image, const Image *debug) {
+    Symtab symtab = symtab_full(image);
+    if (symtab.count == 0 && debug)
+        symtab = symtab_full(debug);
+    bool full = symtab.count > 0;
+    if (!full)
+        symtab = symtab_dynamic(image);
+
+    for (size_t i = 0; i < symtab.count; i++) {
+        Symbol symbol = symtab_get(&symtab, i);
+        if (is_code(image, &symbol))
+            ARRAY_PUSH(*functions, (Function){
+                                       .range = {symbol.address, symbol.address + symbol.size},
+                                       .symbol = symbol.name,
+                                       .binding = symbol.binding,
+                                       .callable = symbol.type != STT_NOTYPE,
+                                   });
+    }
+    functions_sort(functions);
+    return full;
+}
+
+void functions_fill(Functions *functions, const Functions *more) {
+    Functions merged = {0};
+    ARRAY_RESERVE(merged, functions->n + more->n);
+    size_t next = 0;
+    uint64_t covered = 0;
+    ARRAY_FOREACH(extra, *more) {
+        for (; next < functions->n && functions->items[next].range.start < extra->range.end;
+             next++) {
+            append_part(&merged, *extra, covered, functions->items[next].range.start);
+            ARRAY_PUSH(merged, functions->items[next]);
+            covered = functions->items[next].range.end;
+        }
+        append_part(&merged, *extra, covered, UINT64_MAX);
+    }
+    for (; next < functions->n; next++)
+        ARRAY_PUSH(merged, functions->items[next]);
+    free(functions->items);
+    *functions = merged;
+}
+
+void functions_fill_from_cfi(Functions *functions, const Cfi *cfi) {
+    _cleanup_array_ Functions nameless = {0};
+    ARRAY_FOREACH(fde, cfi->fdes)
+        ARRAY_PUSH(nameless, (Function){.range = fde->range, .symbol = ""});
+    functions_fill(functions, &nameless);
+}
+
+size_t functions_search(const Functions *functions, uint64_t address) {
+    size_t low = 0, high = functions->n;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (functions->items[middle].range.end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const Function *functions_find(const Functions *functions, uint64_t address) {
+    size_t index = functions_search(functions, address);
+    return index < functions->n && functions->items[index].range.start <= address
+               ? &functions->items[index]
+               : NULL;
+}

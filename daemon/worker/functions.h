@@ -1,0 +1,28 @@
+/* Which function each address of a file belongs to. */
+#pragma once
+
+#include "worker/cfi.h"
+
+typedef struct Function {
+    Range range;
+    const char *symbol; /* as the file spells it; "" if it is known only by its unwind rows */
+    uint8_t binding;
+    bool plt;      /* a stub that jumps to @symbol */
+    bool callable; /* it starts where a symbol says that a function does */
+} Function;
+
+/* Ascending and disjoint. They point into the images that they were read from. */
+typedef ARRAY(Function) Functions;
+
+/* From the best symbol table of @image and @debug, which may be NULL. Yields whether that is a full
+ * one. */
+bool functions_from_symbols(Functions *functions, const Image *image, const Image *debug);
+/* Adds the parts of @more, which is ascending and disjoint too, that no function covers yet. */
+void functions_fill(Functions *functions, const Functions *more);
+void functions_fill_from_cfi(Functions *functions, const Cfi *cfi);
+void functions_sort(Functions *functions);
+
+/* The index of the first function that ends after @address. */
+size_t functions_search(const Functions *functions, uint64_t address);
+/* NULL if none covers @address. */
+const Function *functions_find(const Functions *functions, uint64_t address);

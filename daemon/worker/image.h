@@ -1,0 +1,57 @@
+/* An untrusted ELF file, mapped. What the loader reads (segments, the dynamic section) is preferred
+ * to sections, which a running program does not need and which may be absent or wrong. */
+#pragma once
+
+#include <gelf.h>
+
+#include "base/cursor.h"
+#include "base/log.h"
+#include "base/memory.h"
+
+typedef struct Range {
+    uint64_t start, end;
+} Range;
+
+typedef struct Image {
+    int fd; /* borrowed */
+    Elf *elf;
+    const uint8_t *bytes;
+    size_t size_bytes;
+    GElf_Ehdr header;
+    uint8_t word_size;
+    ARRAY(GElf_Phdr) segments;
+    char *build_id; /* in hex, or "" */
+} Image;
+
+typedef struct Section {
+    Elf_Scn *handle;
+    GElf_Shdr header;
+} Section;
+
+int image_open(int fd, Image **ret, Error *error);
+void image_free(Image *image);
+DEFINE_CLEANUP(Image *, image_free)
+
+const GElf_Phdr *image_segment(const Image *image, uint32_t type);
+/* From @address to the end of its segment; empty if the file has no such bytes. */
+Cursor image_at(const Image *image, uint64_t address);
+/* Like image_at(), but copies, so that a look at a large file leaves nothing resident. */
+bool image_read(const Image *image, uint64_t address, void *out, size_t size);
+/* The value of a tag in the dynamic section, or 0. */
+uint64_t image_dynamic(const Image *image, int64_t tag);
+
+/* Finds a section that has contents, and that lies where the segments say if it is loaded. */
+bool image_section(const Image *image, const char *name, Section *ret);
+/* Decompressed if need be; empty if there is no such section. */
+Cursor image_section_data(const Image *image, const char *name);
+
+bool image_is_go(const Image *image);
+uint32_t image_flags(const Image *image); /* TABLE_HAS_* */
+/* The name of the separate debug file, or "". */
+const char *image_debug_link(const Image *image, uint32_t *ret_crc);
+uint32_t image_crc(const Image *image);
+bool image_is_debug_file_of(const Image *debug, const Image *image);
+
+static inline uint64_t image_word(const Image *image, Cursor *cursor) {
+    return image->word_size == 8 ? CURSOR_VALUE(cursor, uint64_t) : CURSOR_VALUE(cursor, uint32_t);
+}

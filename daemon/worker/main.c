@@ -1,0 +1,61 @@
+/* profd-worker parses files that anyone may have written, so that nothing else has to. It gives up
+ * all but its descriptors before it reads a byte. profd/worker.h has the protocol. */
+#include <fcntl.h>
+#include <profd/worker.h>
+#include <signal.h>
+
+#include "worker/compile.h"
+#include "worker/sandbox.h"
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+
+/* The leak checker needs ptrace and /proc, which the sandbox denies. */
+const char *__asan_default_options(void) {
+    return "detect_leaks=0";
+}
+#endif
+
+static int verb_table(const Image *image, const Image *debug, Error *error) {
+    return compile_table(image, debug, STDOUT_FILENO, error);
+}
+
+typedef struct Verb {
+    const char *name;
+    int (*run)(const Image *image, const Image *companion, Error *error);
+    int companion_fd; /* a second ELF file, which the verb can do without */
+} Verb;
+
+static const Verb verbs[] = {
+    {"table", verb_table, WORKER_FD_DEBUG},
+};
+
+static void on_bus_error(_unused_ int number) {
+    static const char message[] = "the file was cut short while it was being read\n";
+    _unused_ ssize_t written = write(STDERR_FILENO, message, sizeof(message) - 1);
+    _exit(EXIT_FAILURE);
+}
+
+static int run(const Verb *verb, Error *error) {
+    (void)signal(SIGBUS, on_bus_error);
+    int r = sandbox_enter(error);
+    if (r < 0)
+        return r;
+
+    _cleanup_(image_freep) Image *image = NULL, *companion = NULL;
+    r = image_open(WORKER_FD_FILE, &image, error);
+    if (r < 0)
+        return r;
+    if (fcntl(verb->companion_fd, F_GETFD) >= 0)
+        (void)image_open(verb->companion_fd, &companion, NULL);
+    return verb->run(image, companion, error);
+}
+
+int main(int argc, char **argv) {
+    Error error = {.message = "profd-worker is run by profd and profctl, not by hand"};
+    for (size_t i = 0; i < ELEMENTSOF(verbs); i++)
+        if (argc == 2 && streq(argv[1], verbs[i].name) && run(&verbs[i], &error) >= 0)
+            return EXIT_SUCCESS;
+    (void)fprintf(stderr, "%s\n", error.message);
+    return EXIT_FAILURE;
+}

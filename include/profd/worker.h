@@ -1,0 +1,48 @@
+/* How to ask profd-worker for something. It is run as `profd-worker VERB` with its inputs on fixed
+ * descriptors, the unused ones closed. It writes its answer to standard output; or a line to
+ * standard error, and exits with a failure. Answers are as untrusted as the files they come from.
+ *
+ *   table      FILE [DEBUG]         a table (profd/table.h); a DEBUG of another build is ignored
+ *   describe   FILE                 a WorkerDescription
+ *   lines      FILE REQUEST [ALT]   WorkerLines; FILE is the one with the debug information, and
+ *                                   REQUEST an array of uint64_t virtual addresses, ascending
+ */
+#pragma once
+
+#include <stdint.h>
+
+enum {
+    WORKER_FD_FILE = 3,
+    WORKER_FD_DEBUG = 4, /* a separate debug file */
+    WORKER_FD_REQUEST = 5,
+    WORKER_FD_ALT = 6, /* the file in which dwz put what several debug files share */
+};
+
+/* Longer names, which templates can make of any size, are cut and end in "...". */
+#define WORKER_NAME_MAX 2048
+/* Room for a build id of 64 bytes, in hex. Linkers make at most 32 unless handed one. */
+#define WORKER_BUILD_ID_SIZE 132
+/* Far more distinct addresses than a profile has in one file. */
+#define WORKER_ADDRESSES_MAX (1U << 24)
+
+/* What is needed to match a file with its debug files. Absent text is "". */
+typedef struct WorkerDescription {
+    uint32_t flags;          /* TABLE_HAS_* */
+    uint32_t crc;            /* of the whole file, if it has DWARF and no build id */
+    uint32_t debug_link_crc; /* of the file that @debug_link names */
+    char build_id[WORKER_BUILD_ID_SIZE], alt_build_id[WORKER_BUILD_ID_SIZE];
+    char debug_link[256], alt_link[4096];
+} WorkerDescription;
+
+/* Followed by WorkerLine[n_lines], and by strings that begin and end with a NUL. */
+typedef struct WorkerLines {
+    uint32_t n_lines, strings_size;
+} WorkerLines;
+
+/* The lines of one address are adjacent: inlined functions, innermost first, and last the function
+ * that holds the code. An address of which nothing is known has none. */
+typedef struct WorkerLine {
+    uint32_t address;        /* an index in the request */
+    uint32_t function, file; /* offsets in the strings; 0: unknown */
+    uint32_t line;           /* 0: unknown */
+} WorkerLine;
