@@ -1,0 +1,22 @@
+/* Tables on disk. Thread-safe; whatever goes wrong here is only a miss. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/table.h"
+
+typedef struct Cache Cache;
+
+Cache *cache_new(const char *directory, uint64_t budget_bytes);
+void cache_free(Cache *cache);
+
+/* The table of the file that has @status, or NULL. */
+Table *cache_get(Cache *cache, const struct stat *status);
+/* Stores the table in @table_fd, and returns it as mapped from the disk, or NULL. */
+Table *cache_put(Cache *cache, const struct stat *status, int table_fd);
+/* Removes the least recently used tables, if the budget is exceeded. */
+void cache_trim(Cache *cache);
+
+/* These never block. */
+void cache_set_budget(Cache *cache, uint64_t budget_bytes);
+uint64_t cache_size_bytes(const Cache *cache);

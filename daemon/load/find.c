@@ -1,0 +1,218 @@
+/* A path is only a hint: it is another process's, and what it names can change at any moment. Each
+ * candidate is opened with O_PATH, which does nothing to a device or a FIFO, and is believed only
+ * if it is the very inode that the kernel reported for the mapping. */
+#include "load/find.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "base/io.h"
+
+#define DELETED_SUFFIX " (deleted)"
+#define MEMFD_PREFIX "/memfd:"
+/* A process may have a million descriptors; one that runs code from a memfd opens it early. */
+#define FD_SCAN_MAX 1024
+
+typedef struct OwnMapping {
+    uint64_t end, device, inode;
+} OwnMapping;
+
+typedef struct Search {
+    const FileRequest *request;
+    int fd;
+    struct stat status;
+    int error;
+} Search;
+
+static bool read_own_mapping(uintptr_t start, OwnMapping *ret) {
+    _cleanup_fclose_ FILE *maps = fopen("/proc/self/maps", "re");
+    _cleanup_free_ char *line = NULL;
+    size_t capacity = 0;
+    while (maps && getline(&line, &capacity, maps) > 0) {
+        char *at;
+        if (strtoull(line, &at, 16) != start)
+            continue;
+        ret->end = strtoull(at + 1, &at, 16);
+        at += strlen(" r-xp ");
+        at += strcspn(at, " "); /* the offset */
+        unsigned major = strtoul(at, &at, 16);
+        unsigned minor = strtoul(at + 1, &at, 16);
+        ret->device = makedev(major, minor);
+        ret->inode = strtoull(at, NULL, 10);
+        return true;
+    }
+    return false;
+}
+
+int find_reopen(int path_fd) {
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
+    /* O_NONBLOCK: a lease must not hold us up. */
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+    return fd < 0 ? -errno : fd;
+}
+
+static bool maps_as_requested(int path_fd, const FileRequest *request) {
+    _cleanup_close_ int fd = find_reopen(path_fd);
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
+    if (page == MAP_FAILED)
+        return false;
+    OwnMapping mapping;
+    bool is_known = read_own_mapping((uintptr_t)page, &mapping);
+    munmap(page, 1);
+    return is_known && mapping.device == request->device && mapping.inode == request->inode;
+}
+
+static bool is_requested(int fd, const struct stat *status, const FileRequest *request) {
+    if (status->st_dev == request->device && status->st_ino == request->inode)
+        return true;
+
+    /* stat() gives a btrfs subvolume a device of its own, and overlayfs hides the layer. */
+    struct statfs system;
+    bool is_overlay = fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
+    if (!is_overlay && status->st_ino != request->inode)
+        return false;
+    if (maps_as_requested(fd, request))
+        return true;
+    /* Since Linux 6.8 the layer is hidden in /proc too, though perf events may still report it.
+     * What is left to compare is the inode number, whose top bits overlayfs may take. */
+    const uint64_t low_bits = UINT64_MAX >> 16;
+    return is_overlay && (status->st_ino & low_bits) == (request->inode & low_bits);
+}
+
+static _printf_(2, 3) bool try_path(Search *search, const char *format, ...) {
+    char path[PATH_MAX + 64];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path, sizeof(path), format, arguments);
+    va_end(arguments);
+
+    _cleanup_close_ int fd = open(path, O_PATH | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &search->status) < 0) {
+        if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+            search->error = -errno;
+        return false;
+    }
+    if (!S_ISREG(search->status.st_mode) || !is_requested(fd, &search->status, search->request))
+        return false;
+    search->fd = TAKE_FD(fd);
+    return true;
+}
+
+static bool try_memfds(Search *search, int32_t pid) {
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/fd", pid);
+    _cleanup_closedir_ DIR *directory = opendir(path);
+    for (int i = 0; directory && i < FD_SCAN_MAX; i++) {
+        const struct dirent *entry = readdir(directory);
+        if (!entry)
+            break;
+        char target[sizeof(MEMFD_PREFIX)] = "";
+        if (readlinkat(dirfd(directory), entry->d_name, target, sizeof(target) - 1) > 0 &&
+            streq(target, MEMFD_PREFIX) && try_path(search, "%s/%s", path, entry->d_name))
+            return true;
+    }
+    return false;
+}
+
+static bool try_mappings(Search *search, int32_t pid) {
+    const FileRequest *request = search->request;
+    return try_path(search, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, request->start,
+                    request->end) ||
+           try_path(search, "/proc/%d/exe", pid);
+}
+
+/* @root is "" for ours. A file's real name may end like the kernel's mark for a deleted one. */
+static bool try_below(Search *search, const char *root) {
+    const char *path = search->request->path;
+    if (path[0] != '/')
+        return false;
+    if (try_path(search, "%s%s", root, path))
+        return true;
+    return endswith(path, DELETED_SUFFIX) &&
+           try_path(search, "%s%.*s", root, (int)(strlen(path) - strlen(DELETED_SUFFIX)), path);
+}
+
+static bool try_process(Search *search, int32_t pid, Found *found) {
+    if (pid <= 0)
+        return false;
+    char root[64];
+    snprintf(root, sizeof(root), "/proc/%d/root", pid);
+    bool is_mapped = try_mappings(search, pid);
+    if (!is_mapped && !try_below(search, root) &&
+        !(startswith(search->request->path, MEMFD_PREFIX) && try_memfds(search, pid)))
+        return false;
+
+    struct stat here;
+    found->pid = pid;
+    found->still_mapped = is_mapped && pid == search->request->pid;
+    found->is_private = stat(search->request->path, &here) < 0 ||
+                        here.st_dev != search->status.st_dev ||
+                        here.st_ino != search->status.st_ino;
+    return true;
+}
+
+int find_mapped_file(const FileRequest *request, int32_t hint_pid, Found *ret) {
+    Search search = {.request = request, .fd = -1, .error = -ENOENT};
+    Found found = {0};
+    if (!try_process(&search, request->pid, &found) &&
+        !try_process(&search, request->ppid, &found) && !try_below(&search, "") &&
+        !try_process(&search, hint_pid, &found))
+        return search.error;
+
+    found.is_ambiguous = search.status.st_dev != request->device;
+    *ret = found;
+    return search.fd;
+}
+
+static int open_debug_file(const char *root, const char *path, uid_t owner) {
+    _cleanup_close_ int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root_fd < 0)
+        return -errno;
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT};
+    _cleanup_close_ int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+    if (fd < 0 && (errno == ENOSYS || errno == EPERM)) /* some sandboxes forbid the call */
+        fd = openat(root_fd, path, O_PATH | O_CLOEXEC);
+
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return -errno;
+    /* Else any user could, from a mount namespace, rename the functions of a shared library. */
+    if (!S_ISREG(status.st_mode) || (status.st_uid != 0 && status.st_uid != owner))
+        return -EPERM;
+    return find_reopen(fd);
+}
+
+int find_debug_file(const char *build_id, int32_t pid, uid_t owner) {
+    size_t length = strspn(build_id, "0123456789abcdef");
+    if (length <= 2 || length > NAME_MAX || build_id[length])
+        return -ENOENT;
+
+    _cleanup_free_ char *path =
+        xasprintf("usr/lib/debug/.build-id/%.2s/%s.debug", build_id, build_id + 2);
+    _cleanup_free_ char *root = xasprintf("/proc/%d/root", pid);
+    int fd = open_debug_file(root, path, owner);
+    return fd >= 0 ? fd : open_debug_file("/", path, owner);
+}
+
+int find_vdso(void) {
+    uintptr_t start = getauxval(AT_SYSINFO_EHDR);
+    OwnMapping mapping;
+    if (!read_own_mapping(start, &mapping))
+        return -ENOENT;
+    _cleanup_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);
+    if (fd < 0)
+        return -errno;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the kernel gives the address as a number
+    int r = io_write_all(fd, (const void *)start, mapping.end - start);
+    return r < 0 ? r : TAKE_FD(fd);
+}

@@ -1,0 +1,25 @@
+/* Finds the files behind mappings. Every function here can block, and returns a descriptor or a
+ * negative errno. */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "base/file.h"
+
+typedef struct Found {
+    int32_t pid;       /* the process through which it was found, or 0 */
+    bool still_mapped; /* the request's own process had it mapped */
+    bool is_private;   /* its path does not lead to it here */
+    bool is_ambiguous; /* other files may be reported with the same device and inode */
+} Found;
+
+/* An O_PATH descriptor of the regular file that @request means. @hint_pid is another process that
+ * may see it, or 0. */
+int find_mapped_file(const FileRequest *request, int32_t hint_pid, Found *ret);
+/* Opens for reading what @path_fd refers to, even if that has no name left. */
+int find_reopen(int path_fd);
+/* The separate debug file with @build_id, for reading: below the root of @pid, else ours. It must
+ * belong to root or to @owner. */
+int find_debug_file(const char *build_id, int32_t pid, uid_t owner);
+/* A memfd with our own vDSO, which is that of every 64-bit process. */
+int find_vdso(void);
