@@ -1,0 +1,369 @@
+#include "config.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <ini.h>
+#include <profd/control.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/units.h"
+
+/* Far more than settings need; a larger file is the wrong file. */
+#define FILE_MAX_BYTES MIB
+/* An empty database with its log takes a good part of this. */
+#define MAX_SIZE_MIN_BYTES MIB
+#define BLANKS " \t"
+#define LABEL_KEY_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-/"
+
+#define STRINGIFY(text) #text
+#define EXPANDED(macro) STRINGIFY(macro)
+
+typedef struct Key {
+    const char *name;
+    const char *fallback;
+    bool (*parse)(Config *config, const char *value); /* NULL for a key of profctl's */
+    const char *cure;
+    bool is_list;
+} Key;
+
+typedef struct Parser {
+    Config *config;
+    const char *path; /* NULL for --set */
+    unsigned line;
+    int result;
+    Error *error;
+} Parser;
+
+static void list_clear(ConfigList *list) {
+    for (size_t i = 0; i < list->n; i++)
+        free(list->items[i]);
+    ARRAY_FREE(*list);
+}
+
+/* Takes @item, in place of any that begins with the same @key_size bytes. */
+static void list_put(ConfigList *list, char *item, size_t key_size) {
+    for (size_t i = 0; i < list->n; i++) {
+        if (strncmp(list->items[i], item, key_size) == 0) {
+            free(list->items[i]);
+            list->items[i] = item;
+            return;
+        }
+    }
+    ARRAY_PUSH(*list, item);
+}
+
+static bool is_word(const char *value, const char *word) {
+    return strcasecmp(value, word) == 0;
+}
+
+static bool parse_frequency(Config *config, const char *value) {
+    uint64_t hertz;
+    if (units_parse_number(value, &hertz) < 0 || hertz > CONTROL_FREQUENCY_MAX)
+        return false;
+    config->frequency = hertz;
+    return true;
+}
+
+static bool parse_unwind(Config *config, const char *value) {
+    config->frame_pointers = is_word(value, "frame-pointer");
+    return config->frame_pointers || is_word(value, "auto");
+}
+
+static bool parse_arguments(Config *config, const char *value) {
+    static const char *const names[] = {
+        [ARGUMENTS_REDACTED] = "redacted", [ARGUMENTS_FULL] = "full", [ARGUMENTS_NONE] = "none"};
+    for (size_t i = 0; i < ELEMENTSOF(names); i++) {
+        if (is_word(value, names[i])) {
+            config->arguments = (ArgumentPolicy)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool parse_max_size(Config *config, const char *value) {
+    return units_parse_size(value, &config->max_size_bytes) >= 0 &&
+           config->max_size_bytes >= MAX_SIZE_MIN_BYTES;
+}
+
+static bool parse_max_age(Config *config, const char *value) {
+    return units_parse_span(value, &config->max_age_ns) >= 0 && config->max_age_ns > 0;
+}
+
+static bool parse_keep_free(Config *config, const char *value) {
+    config->keep_free_bytes = 0;
+    config->keep_free_share = 0;
+    if (!endswith(value, "%"))
+        return units_parse_size(value, &config->keep_free_bytes) >= 0;
+
+    char *end;
+    config->keep_free_share = strtod(value, &end) / 100;
+    return isdigit((uint8_t)value[0]) && streq(end + strspn(end, BLANKS), "%") &&
+           config->keep_free_share < 1;
+}
+
+static bool parse_cgroup(Config *config, const char *value) {
+    if (!*value) {
+        list_clear(&config->exclude_cgroups);
+        return true;
+    }
+
+    _cleanup_array_ Buffer path = {0};
+    _cleanup_free_ char *copy = xstrdup(startswith(value, "/sys/fs/cgroup/") ?: value);
+    for (char *rest = copy; rest;) {
+        const char *part = strsep(&rest, "/");
+        if (streq(part, ".."))
+            return false;
+        if (*part && !streq(part, "."))
+            buffer_printf(&path, "/%s", part);
+    }
+    if (path.n == 0)
+        return false;
+    list_put(&config->exclude_cgroups, xstrdup(path.items), path.n + 1);
+    return true;
+}
+
+static bool parse_label(Config *config, const char *value) {
+    if (!*value) {
+        list_clear(&config->labels);
+        return true;
+    }
+    size_t length = strspn(value, LABEL_KEY_CHARACTERS);
+    if (length == 0 || value[length] != '=')
+        return false;
+    list_put(&config->labels, xstrdup(value), length + 1);
+    return true;
+}
+
+static const Key keys[] = {
+    {"Frequency", "19", parse_frequency,
+     "Give samples a second, from 0 (off) to " EXPANDED(CONTROL_FREQUENCY_MAX) ".", false},
+    {"Unwind", "auto", parse_unwind, "Use auto or frame-pointer.", false},
+    {"Arguments", "redacted", parse_arguments, "Use redacted, full or none.", false},
+    {"ExcludeCgroup", "", parse_cgroup,
+     "Give cgroups below the root, such as /system.slice/vault.service.", true},
+    {"MaxSize", "1G", parse_max_size, "Give a size of at least 1M, such as 500M or 2G.", false},
+    {"MaxAge", "30d", parse_max_age, "Give a time such as 12h or 30d, or infinity.", false},
+    {"KeepFree", "5%", parse_keep_free, "Give a share below 100%, or a size such as 2G.", false},
+    {"Labels", "", parse_label,
+     "Give pairs such as env=prod team=\"big data\"; a key has letters, digits and _.-/ only.",
+     true},
+    {.name = "PushURL"},
+    {.name = "PushCredentials"},
+    {.name = "PushArguments"},
+};
+
+/* Splits at blanks and commas outside quotes, and drops the quotes. False if one is left open. */
+static bool split_words(const char *text, ConfigList *words) {
+    while (*(text += strspn(text, BLANKS ","))) {
+        _cleanup_array_ Buffer word = {0};
+        char quote = 0;
+        for (; *text && (quote || !strchr(BLANKS ",", *text)); text++) {
+            if (quote ? *text == quote : *text == '"' || *text == '\'')
+                quote = quote ? '\0' : *text;
+            else
+                buffer_append(&word, text, 1);
+        }
+        if (quote)
+            return false;
+        if (word.n > 0)
+            ARRAY_PUSH(*words, TAKE_PTR(word.items));
+    }
+    return true;
+}
+
+/* Whether quotes went around a whole list, as in "a=1 b=2", and not around one item's blanks. */
+static bool is_quoted_list(const ConfigList *words) {
+    if (words->n != 1)
+        return false;
+    _cleanup_(list_clear) ConfigList inner = {0};
+    bool is_list = split_words(words->items[0], &inner) && inner.n > 1;
+    for (size_t i = 0; i < inner.n; i++)
+        is_list = is_list && (inner.items[i][0] == '/' || strchr(inner.items[i], '='));
+    return is_list;
+}
+
+static bool apply_list(Config *config, const Key *key, const char *value) {
+    _cleanup_(list_clear) ConfigList words = {0};
+    if (!split_words(value, &words))
+        return false;
+    if (strchr("\"'", value[0]) && is_quoted_list(&words)) {
+        _cleanup_free_ char *inside = words.items[--words.n];
+        split_words(inside, &words);
+    }
+    for (size_t i = 0; i < words.n; i++)
+        if (!key->parse(config, words.items[i]))
+            return false;
+    return words.n > 0 || key->parse(config, "");
+}
+
+static char *trim(char *text) {
+    text += strspn(text, BLANKS);
+    for (size_t n = strlen(text); n > 0 && strchr(BLANKS, text[n - 1]); n--)
+        text[n - 1] = '\0';
+    return text;
+}
+
+static bool apply_value(Config *config, const Key *key, const char *value) {
+    if (key->is_list)
+        return apply_list(config, key, value);
+
+    _cleanup_free_ char *copy = xstrdup(value);
+    char *text = copy;
+    size_t length = strlen(text);
+    if (length >= 2 && strchr("\"'", text[0]) && text[length - 1] == text[0]) {
+        text[length - 1] = '\0';
+        text = trim(text + 1);
+    }
+    return key->parse(config, *text ? text : key->fallback);
+}
+
+static int report_unknown(const Parser *parser, const char *name) {
+    if (parser->path) {
+        log_warning("%s:%u: unknown key '%s', ignored", parser->path, parser->line, name);
+        return 0;
+    }
+    _cleanup_array_ Buffer cure = {0};
+    for (size_t i = 0; i < ELEMENTSOF(keys); i++)
+        buffer_printf(&cure, "%s %s", i == 0 ? "The keys are" : ",", keys[i].name);
+    buffer_puts(&cure, ".");
+    return error_with_cure(parser->error, -EINVAL, cure.items, "--set: unknown key '%s'", name);
+}
+
+static int assign(const Parser *parser, const char *name, const char *value) {
+    const Key *key = keys;
+    while (key < keys + ELEMENTSOF(keys) && !is_word(name, key->name))
+        key++;
+    if (key == keys + ELEMENTSOF(keys))
+        return report_unknown(parser, name);
+    if (!key->parse || apply_value(parser->config, key, value))
+        return 0;
+
+    _cleanup_free_ char *place =
+        parser->path ? xasprintf("%s:%u", parser->path, parser->line) : xstrdup("--set");
+    return error_with_cure(parser->error, -EINVAL, key->cure, "%s: bad value '%.200s' for %s",
+                           place, value, key->name);
+}
+
+/* inih would also cut at a comment character within quotes. */
+static void cut_comment(char *line) {
+    char quote = 0;
+    for (char *at = line; *at; at++) {
+        if (quote ? *at == quote : *at == '"' || *at == '\'') {
+            quote = quote ? '\0' : *at;
+        } else if (!quote && strchr("#;", *at) && (at == line || strchr(BLANKS, at[-1]))) {
+            *at = '\0';
+            return;
+        }
+    }
+}
+
+static int on_pair(void *userdata, _unused_ const char *section, const char *name,
+                   const char *value) {
+    Parser *parser = userdata;
+    parser->result = assign(parser, name, value);
+    return 1;
+}
+
+/* inih gets one line at a time, since it tells its handler no line numbers, and would take an
+ * indented line to continue the one before. */
+static int parse_line(Parser *parser, char *line) {
+    cut_comment(line);
+    line = trim(line);
+    ini_allow_inline_comments = false;
+    ini_use_stack = false;
+    ini_max_line = ini_initial_alloc = (int)(strlen(line) + sizeof("\r\n"));
+    if (ini_parse_string(line, on_pair, parser) == 0)
+        return parser->result;
+    return error_with_cure(parser->error, -EINVAL, "Write Key=value, or begin a comment with #.",
+                           "%s:%u: '%.200s' is not a setting", parser->path, parser->line, line);
+}
+
+static int parse_file(Config *config, const char *path, Error *error) {
+    _cleanup_array_ Buffer text = {0};
+    int r = io_read_file(AT_FDCWD, path, FILE_MAX_BYTES + 1, &text);
+    if (r < 0)
+        return error_with_cure(error, r, "Check the path and its permissions; profd needs no file.",
+                               "cannot read %s: %s", path, strerror(-r));
+    if (text.n > FILE_MAX_BYTES)
+        return error_with_cure(error, -EFBIG, "Check that it is the right file.",
+                               "%s is larger than %s", path, units_size(FILE_MAX_BYTES).text);
+    if (strlen(text.items) != text.n)
+        return error_with_cure(error, -EINVAL, "Save it as UTF-8.",
+                               "%s is UTF-16, or not text at all", path);
+
+    Parser parser = {.config = config, .path = path, .error = error};
+    char *line = (char *)(startswith(text.items, "\xef\xbb\xbf") ?: text.items);
+    while (*line && r >= 0) {
+        char *end = line + strcspn(line, "\r\n");
+        char *next = startswith(end, "\r\n") ? end + 2 : end + (*end != '\0');
+        *end = '\0';
+        parser.line++;
+        r = parse_line(&parser, line);
+        line = next;
+    }
+    return r;
+}
+
+static int is_drop_in(const struct dirent *entry) {
+    return entry->d_name[0] != '.' && endswith(entry->d_name, ".conf");
+}
+
+static int compare_names(const struct dirent **a, const struct dirent **b) {
+    return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+static int parse_drop_ins(Config *config, const char *path, Error *error) {
+    _cleanup_free_ char *directory = xasprintf("%s.d", path);
+    _cleanup_free_ struct dirent **entries = NULL;
+    int n = scandir(directory, &entries, is_drop_in, compare_names);
+    if (n < 0 && errno != ENOENT && errno != ENOTDIR)
+        return error_with_cure(error, -errno, "Check its permissions.", "cannot list %s: %m",
+                               directory);
+
+    int r = 0;
+    for (int i = 0; i < n; i++) {
+        _cleanup_free_ char *file = xasprintf("%s/%s", directory, entries[i]->d_name);
+        free(entries[i]);
+        if (r >= 0)
+            r = parse_file(config, file, error);
+    }
+    return r;
+}
+
+static int parse_setting(Config *config, const char *setting, Error *error) {
+    _cleanup_free_ char *copy = xstrdup(setting);
+    char *value = copy;
+    char *name = strsep(&value, "=");
+    if (!value)
+        return error_with_cure(error, -EINVAL, "Write --set KEY=VALUE.", "--set: '%s' has no value",
+                               setting);
+    return assign(&(Parser){.config = config, .error = error}, trim(name), trim(value));
+}
+
+int config_load(const char *path, const ConfigList *settings, Config **ret, Error *error) {
+    _cleanup_(config_freep) Config *config = NEW(Config);
+    for (size_t i = 0; i < ELEMENTSOF(keys); i++)
+        if (keys[i].parse)
+            keys[i].parse(config, keys[i].fallback);
+
+    int r = parse_file(config, path ?: CONFIG_PATH, error);
+    if (r >= 0 || (r == -ENOENT && !path))
+        r = parse_drop_ins(config, path ?: CONFIG_PATH, error);
+    for (size_t i = 0; r >= 0 && settings && i < settings->n; i++)
+        r = parse_setting(config, settings->items[i], error);
+    if (r < 0)
+        return r;
+
+    *ret = TAKE_PTR(config);
+    return 0;
+}
+
+void config_free(Config *config) {
+    if (!config)
+        return;
+    list_clear(&config->exclude_cgroups);
+    list_clear(&config->labels);
+    free(config);
+}
