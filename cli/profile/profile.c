@@ -161,13 +161,14 @@ uint32_t profile_intern_stack(Profile *profile, const uint32_t *frames, uint32_t
     return index;
 }
 
-_Static_assert(sizeof(ProfileContext) == offsetof(ProfileContext, container) + 12,
-               "contexts are hashed and compared as bytes, so they must have no padding");
+/* Contexts are hashed and compared as bytes, up to the padding at their end. */
+#define CONTEXT_BYTES (offsetof(ProfileContext, labels) + sizeof(StringId))
+_Static_assert(CONTEXT_BYTES == 11 * sizeof(uint32_t) + sizeof(int64_t), "no padding inside");
 
 uint32_t profile_intern_context(Profile *profile, ProfileContext context) {
     uint32_t index = INTERN(&profile->index->contexts,
-                            profile_hash(profile, &context, sizeof(context)), profile->contexts.n,
-                            memcmp(&profile->contexts.items[at], &context, sizeof(context)) == 0);
+                            profile_hash(profile, &context, CONTEXT_BYTES), profile->contexts.n,
+                            memcmp(&profile->contexts.items[at], &context, CONTEXT_BYTES) == 0);
     if (index == profile->contexts.n)
         ARRAY_PUSH(profile->contexts, context);
     return index;
@@ -215,7 +216,7 @@ static void processes_sort(Profile *profile) {
         ProfileContext *context = &profile->contexts.items[i];
         if (context->process != PROFILE_NONE)
             context->process = moved[context->process];
-        (void)INTERN(&profile->index->contexts, profile_hash(profile, context, sizeof(*context)), i,
+        (void)INTERN(&profile->index->contexts, profile_hash(profile, context, CONTEXT_BYTES), i,
                      false);
     }
 }

@@ -52,6 +52,7 @@ typedef struct ProfileProcess {
     int status;
     int64_t start_ns, end_ns;      /* @end_ns is 0 unless it exited or was killed */
     int64_t cpu_ns, max_rss_bytes; /* -1: unknown */
+    StringId labels;               /* its host's: "key=value", one a line */
 } ProfileProcess;
 
 /* Who was running, as things stood when the sample was taken. */
@@ -61,6 +62,7 @@ typedef struct ProfileContext {
     uint32_t uid;
     StringId host, thread, comm, exe, cgroup, unit, container;
     int64_t period_ns;
+    StringId labels; /* its host's: "key=value", one a line */
 } ProfileContext;
 
 /* @count samples, which stand for count * period_ns of CPU time. */
@@ -68,6 +70,7 @@ typedef struct ProfileSample {
     int64_t time_ns; /* of the sample, or its window's start; 0 if loaded without times */
     uint64_t count;
     uint32_t context, stack;
+    int64_t window_ns; /* the length of its window; 0 if it has its own time, or none */
 } ProfileSample;
 
 typedef struct ProfileSpan {
@@ -76,14 +79,15 @@ typedef struct ProfileSpan {
 
 typedef struct ProfileSource {
     const char *kind; /* "session", "history" or "file" */
-    StringId name;
+    StringId name;    /* the session's, or the files' paths */
+    StringId session; /* of a file: the session that it holds, if any */
     int64_t since_ns, until_ns;
     int64_t resolution_ns;   /* the coarsest window used; 0 where each sample has its own time */
     ARRAY(ProfileSpan) gaps; /* when nothing was being recorded */
     StringId event, host, kernel;
     StringId target, command; /* of a session */
     StringId stop;            /* of a session: a session_stop_name() */
-    int64_t period_ns;
+    int64_t period_ns; /* 0 if nothing was sampled, or merged files differ; contexts have theirs */
     uint32_t cpus;
     uint64_t lost_samples, lost_events;
 } ProfileSource;

@@ -72,6 +72,10 @@ static const char TABLES[] =
     " PRIMARY KEY(frame, depth)) WITHOUT ROWID;"
     "CREATE TABLE comment(id INTEGER PRIMARY KEY, text TEXT);"
 
+    /* One row, which marks a snapshot: all its segments are one selection, and share its bounds. */
+    "CREATE TABLE snapshot(session TEXT, event TEXT, target TEXT, command TEXT, stop TEXT,"
+    " resolution_ns INT);"
+
     /* A ProcessRow; comm and exe are strings. parent is 0 and end_ns, cpu_ns and max_rss_bytes are
      * NULL where unknown. arguments is from text_quote_arguments(), or NULL. After a loss, an id
      * that another row refers to may be missing here. */
