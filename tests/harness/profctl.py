@@ -1,0 +1,83 @@
+"""profctl, and the recorded data that it reads."""
+
+import json
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .host import BUILD, Result, Word, run
+from .readers import Callgrind, Stacks, Trace, read_callgrind, read_folded, read_trace
+
+
+@dataclass(frozen=True)
+class Profctl:
+    """Runs profctl in `directory`, against the socket there, whether or not a daemon listens."""
+
+    directory: Path
+
+    @property
+    def socket(self) -> Path:
+        return self.directory / "control"
+
+    def __call__(
+        self, *arguments: Word, env: dict[str, str] | None = None, **options: Any
+    ) -> Result:
+        """Takes the options of run(); `env` adds to the environment."""
+        env = {**os.environ, "PROFD_SOCKET": str(self.socket), **(env or {})}
+        options.setdefault("cwd", self.directory)
+        return run(BUILD / "profctl", *arguments, env=env, **options)
+
+    def json(self, *arguments: Word) -> Any:
+        return json.loads(self("--json", *arguments).stdout)
+
+    def sessions(self) -> dict[str, Any]:
+        return {session["name"]: session for session in self.json("list")["sessions"]}
+
+    def select(self, *selection: Word) -> "Recording":
+        return Recording(self, selection)
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A source and its filters, in every view and format."""
+
+    profctl: Profctl
+    selection: tuple[Word, ...]
+
+    def where(self, *filters: Word) -> "Recording":
+        return Recording(self.profctl, self.selection + filters)
+
+    def text(self, verb: str, *options: Word) -> str:
+        return self.profctl(verb, *self.selection, *options).stdout
+
+    def json(self, verb: str, *options: Word) -> Any:
+        return self.profctl.json(verb, *self.selection, *options)
+
+    def top(self, *options: Word, column: str = "self_samples") -> dict[str, int]:
+        """One column of all rows, by name."""
+        values: dict[str, int] = {}
+        for row in self.json("top", "-n", 1_000_000, *options)["rows"]:
+            values[row["name"]] = values.get(row["name"], 0) + row[column]
+        return values
+
+    def processes(self, *options: Word) -> list[dict[str, Any]]:
+        return list(self.json("ps", *options)["processes"])
+
+    def save(self, name: str, *options: Word) -> Path:
+        path = Path(tempfile.mkdtemp(prefix="saved-", dir=self.profctl.directory)) / name
+        self.profctl("save", path, *self.selection, *options)
+        return path
+
+    def snapshot(self) -> "Recording":
+        return self.profctl.select("-i", self.save("snapshot.profd"))
+
+    def stacks(self) -> Stacks:
+        return read_folded(self.save("stacks.folded"))
+
+    def callgrind(self, inclusive: bool = False) -> Callgrind:
+        return read_callgrind(self.save("callgrind.out"), inclusive)
+
+    def trace(self) -> Trace:
+        return read_trace(self.save("trace.json"))

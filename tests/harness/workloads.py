@@ -1,0 +1,68 @@
+"""Programs of known shape, from tests/workloads."""
+
+import hashlib
+import os
+import subprocess
+from pathlib import Path
+
+from .host import BUILD, DEADLINE_S, TESTS, Word, run, words
+
+SOURCES = TESTS / "workloads"
+# No frame pointers, as on a stock distribution; no tail calls, so that stacks follow the source.
+FLAGS = ("-O2", "-g", "-fomit-frame-pointer", "-fno-optimize-sibling-calls", "-D_GNU_SOURCE")
+
+
+def workload(source: str, *flags: str, name: str = "", compiler: str = "") -> Path:
+    """The program built from `source`, which is compiled only if it or its flags are new."""
+    path = SOURCES / source
+    command = [compiler or ("g++" if path.suffix == ".cc" else "gcc"), *FLAGS, *flags, str(path)]
+    texts = [file.read_bytes() for file in (path, *sorted(SOURCES.glob("*.h")))]
+    key = hashlib.sha256(repr((command, texts)).encode()).hexdigest()[:16]
+    program = BUILD / "workloads" / key / (name or path.stem)
+    if not program.exists():
+        program.parent.mkdir(parents=True, exist_ok=True)
+        unfinished = program.with_name("unfinished")
+        run(*command, "-pthread", "-o", unfinished)
+        unfinished.rename(program)
+    return program
+
+
+def spinner(function: str, *flags: str) -> Path:
+    """spin.c, with both the program and its one busy function called `function`."""
+    return workload("spin.c", f"-DNAME={function}", *flags, name=function)
+
+
+class Paused:
+    """A workload that has started, and waits at pause_for_test() until it is resumed."""
+
+    def __init__(self, *command: Word) -> None:
+        self.process = subprocess.Popen(
+            words(*command),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            bufsize=0,
+            env={**os.environ, "WORKLOAD_PAUSES": "1"},
+        )
+        self.pid = self.process.pid
+        self.await_pause()
+
+    def await_pause(self) -> None:
+        assert self.process.stdout and self.process.stdout.readline() == b"paused\n"
+
+    def resume(self) -> None:
+        """Lets it run to its next pause."""
+        assert self.process.stdin
+        self.process.stdin.write(b"\n")
+        self.await_pause()
+
+    def finish(self) -> None:
+        """Lets it run to its end."""
+        self.process.communicate(timeout=DEADLINE_S)
+        assert self.process.returncode == 0
+
+    def __enter__(self) -> "Paused":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.process:
+            self.process.kill()

@@ -1,0 +1,50 @@
+"""Assertions that many tests make."""
+
+import re
+
+NOBODY = 65534
+AS_NOBODY = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
+# One name for each format that `save` writes.
+OUTPUTS = ("callgrind.out", "trace.json", "top.txt", "stacks.folded", "snapshot.profd")
+
+
+def assert_spun(stacks, *calls, ms, hz=999):
+    """`calls` has the samples of `ms` of CPU time.
+
+    A timer gives that count almost exactly. On a busy host, at worst, it is a Poisson count; the
+    margin is four of its standard deviations, and a tenth for time that a hypervisor takes.
+    """
+    expected = ms * hz / 1000
+    margin = 4 * expected**0.5 + expected / 10
+    samples = stacks.through(*calls).samples
+    assert samples > 0 and abs(samples - expected) <= margin, (
+        f"{samples} samples in {calls}, not about {expected:.0f}; the hottest: {hottest(stacks)}"
+    )
+
+
+def assert_complete(stacks):
+    """Every stack reaches a root, and is not marked otherwise."""
+    assert stacks
+    assert not hottest(stacks.unrooted())
+    assert not hottest(stacks.where(lambda stack: stack.truncated))
+
+
+def assert_refused(result, cause, cure):
+    """It failed, and printed a line that matches `cause`, then one that matches `cure`."""
+    assert result.returncode > 0
+    assert result.stdout == ""
+    assert re.search(f"(?:{cause}).*\n(?s:.*)(?:{cure})", result.stderr, re.I), result.stderr
+
+
+def hottest(stacks):
+    """A few stacks, short enough for a failure's message."""
+    return [
+        f"{stack.count} {stack.comm} {';'.join(stack.user):.300} {';'.join(stack.kernel):.200}"
+        for stack in sorted(stacks, key=lambda stack: -stack.count)[:5]
+    ]
+
+
+def only(items):
+    items = list(items)
+    assert len(items) == 1, items
+    return items[0]
