@@ -24,7 +24,8 @@ PYTHON := PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/cache/python /usr/bin/python3
 # profd sees only its own PID namespace, so in a new one it records nothing else on the host.
 ISOLATE := unshare --pid --fork --mount-proc --kill-child
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-GIVE_BACK = [ "$$SUDO_UID" != "$$(stat -c %u .)" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" $(BUILD)
+GIVE_BACK = [ -z "$$SUDO_UID" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" \
+	$$([ "$$SUDO_UID" = "$$(stat -c %u .)" ] && echo $(BUILD) || echo $(BUILD)/demo) 2>/dev/null
 
 .PHONY: check demo bench lint root
 check demo bench: root

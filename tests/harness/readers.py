@@ -149,8 +149,9 @@ def read_trace(path: Path) -> Trace:
     seen = json.loads(run("node", reader, BUILD / "node/node_modules", path).stdout)
     slices: list[Slice] = []
     for each in seen["slices"]:
-        parent = None if each["parent"] is None else slices[each["parent"]]
-        slices.append(Slice(**{**each, "parent": parent}))
+        if each["parent"] is not None:
+            each["parent"] = slices[each["parent"]]
+        slices.append(Slice(**each))
 
     data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
     phases = Counter(event["ph"] for event in json.loads(data.decode())["traceEvents"])

@@ -13,7 +13,7 @@ from harness.workloads import spinner, workload
 WITHOUT_BTF = (
     "unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /sys/kernel/btf && exec "$@"', "sh"
 )
-NO_PID = 4_194_303 + 1  # past the kernel's highest
+NO_PID = 4_194_303  # the highest there can be; a new namespace counts from 1
 
 
 @pytest.fixture(scope="module")

@@ -82,7 +82,11 @@ def test_unwritable_output_is_refused_before_the_command_runs(profctl):
 
 @pytest.mark.parametrize(
     "options, env, uid",
-    [(("--user", "nobody"), {}, NOBODY), ((), UNDER_SUDO, NOBODY), (("--user=root",), UNDER_SUDO, 0)],
+    [
+        (("--user", "nobody"), {}, NOBODY),
+        ((), UNDER_SUDO, NOBODY),
+        (("--user", "root"), UNDER_SUDO, 0),
+    ],
 )
 def test_user(public, options, env, uid):
     profctl = Profctl(public)

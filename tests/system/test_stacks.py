@@ -2,7 +2,6 @@
 
 import random
 import re
-import subprocess
 import sys
 from collections import Counter
 from pathlib import Path
@@ -130,7 +129,7 @@ def test_kernel_frames_continue_the_user_stack(profd, shapes):
 
 def test_50000_call_paths_are_neither_lost_nor_swapped(profd, shapes):
     # Each path runs for longer than the 100 µs between samples.
-    recording = profd.profile(shapes, "paths", 50_000, 110, hz=10_000, stdout=subprocess.DEVNULL)
+    recording = profd.profile(shapes, "paths", 50_000, 110, hz=10_000)
     stacks = recording.stacks()
     counts = Counter()
     for stack in stacks.where(lambda stack: stack.has("even") or stack.has("odd")):
