@@ -19,13 +19,11 @@
 /* SQLite can neither loop nor read a number from a blob. A JSON array of @n zeroes gives the rows,
  * numbered by their key, and a number is put together from its hex digits. */
 #define SERIES(n) "json_each('[' || substr(replace(hex(zeroblob(" n ")), '00', ',0'), 2) || ']')"
-#define HEX_AT(blob, offset, width) \
-    "'000000' || hex(substr(" blob ", " offset " + 1, " width "))"
-#define DIGIT(hex, place, shift) \
-    "(instr('123456789ABCDEF', substr(" hex ", -" #place ", 1)) << " #shift ")"
-#define NUMBER(hex) \
-    "(" DIGIT(hex, 1, 0) "+" DIGIT(hex, 2, 4) "+" DIGIT(hex, 3, 8) "+" DIGIT(hex, 4, 12) "+" \
-    DIGIT(hex, 5, 16) "+" DIGIT(hex, 6, 20) "+" DIGIT(hex, 7, 24) "+" DIGIT(hex, 8, 28) ")"
+#define DIGIT(place, shift) "(instr('123456789ABCDEF', substr(h, -" #place ", 1)) << " #shift ")"
+#define NUMBER_AT(blob, offset, width) \
+    "(SELECT " DIGIT(1, 0) "+" DIGIT(2, 4) "+" DIGIT(3, 8) "+" DIGIT(4, 12) "+" DIGIT(5, 16) "+" \
+    DIGIT(6, 20) "+" DIGIT(7, 24) "+" DIGIT(8, 28) \
+    " FROM (SELECT '000000' || hex(substr(" blob ", " offset " + 1, " width ")) AS h))"
 
 #define CGROUP_COLUMNS \
     TEXT_OF("g.path") " AS cgroup, " TEXT_OF("g.unit") " AS unit, " \
@@ -79,31 +77,26 @@ static const char STACKS[] =
     "CREATE VIEW stacks AS SELECT s.id, s.depth,"
     " (SELECT name FROM ending_name WHERE id = s.ending) AS ending FROM stack s;"
 
-    "CREATE VIEW stack_frames AS SELECT e.stack_id, e.depth, f.id AS frame_id, f.function,"
-    " f.object FROM (SELECT s.id AS stack_id, j.key AS depth,"
-    " " HEX_AT("s.frames", "j.key * (length(s.frames) / s.depth)", "length(s.frames) / s.depth")
-    " AS digits FROM stack s CROSS JOIN " SERIES("s.depth") " j) e"
-    " CROSS JOIN frames f ON f.id = " NUMBER("e.digits") ";";
+    "CREATE VIEW stack_frames AS SELECT s.id AS stack_id, j.key AS depth, f.id AS frame_id,"
+    " f.function, f.object FROM stack s CROSS JOIN " SERIES("s.depth") " j"
+    " CROSS JOIN frames f ON f.id = "
+    NUMBER_AT("s.frames", "j.key * length(s.frames) / s.depth", "length(s.frames) / s.depth") ";";
 _Static_assert(OBJECT_KERNEL == 2, "as above");
 
-/* counts_entry and sample_entry are private steps on the way to samples. */
+/* sample_entry is a private step on the way: the rows of sample, and the entries of counts. */
 static const char SAMPLES[] =
-    "CREATE VIEW counts_entry AS SELECT id >> 32 AS segment, start_ns, length_ns,"
-    " " NUMBER("a") " AS context, " NUMBER("b") " AS stack, " NUMBER("c") " AS weight"
-    " FROM (SELECT w.id, w.start_ns, w.length_ns,"
-    " " HEX_AT("w.entries", "j.key * w.size", "w.x") " AS a,"
-    " " HEX_AT("w.entries", "j.key * w.size + w.x", "w.y") " AS b,"
-    " " HEX_AT("w.entries", "j.key * w.size + w.x + w.y", "w.size - w.x - w.y") " AS c"
-    " FROM (SELECT *, widths / 100 AS x, widths / 10 % 10 AS y,"
-    " widths / 100 + widths / 10 % 10 + widths % 10 AS size FROM counts) w"
-    " CROSS JOIN " SERIES("length(w.entries) / w.size") " j);"
-
     "CREATE VIEW sample_entry AS SELECT s.name AS session, g.id AS segment,"
     " g.since_ns + m.offset_ns AS at_ns, 0 AS length_ns, m.context, m.stack, m.weight"
     " FROM segment g LEFT JOIN session s ON s.id = g.id"
     " CROSS JOIN sample m ON " OWNED_BY("m.id", "g.id")
-    " UNION ALL SELECT s.name, e.segment, e.start_ns, e.length_ns, e.context, e.stack, e.weight"
-    " FROM counts_entry e LEFT JOIN session s ON s.id = e.segment;"
+    " UNION ALL SELECT s.name, g.id, w.start_ns, w.length_ns,"
+    " " NUMBER_AT("w.entries", "j.key * w.size", "w.x") ","
+    " " NUMBER_AT("w.entries", "j.key * w.size + w.x", "w.y") ","
+    " " NUMBER_AT("w.entries", "j.key * w.size + w.x + w.y", "w.size - w.x - w.y")
+    " FROM segment g LEFT JOIN session s ON s.id = g.id"
+    " CROSS JOIN (SELECT *, widths / 100 AS x, widths / 10 % 10 AS y,"
+    " widths / 100 + widths / 10 % 10 + widths % 10 AS size FROM counts) w"
+    " ON " OWNED_BY("w.id", "g.id") " CROSS JOIN " SERIES("length(w.entries) / w.size") " j;"
 
     "CREATE VIEW samples AS SELECT e.session, " RFC3339(WALL("e.at_ns")) " AS time,"
     " " WALL("e.at_ns") " AS time_ns, e.length_ns AS window_ns, e.weight AS count,"
