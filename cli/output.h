@@ -1,0 +1,36 @@
+/* The files that `save` and `record` write. */
+#pragma once
+
+#include "export/export.h"
+#include "export/json.h"
+#include "reading.h"
+
+typedef struct OutputOptions {
+    Words paths, comments;
+    const char *format; /* NULL: each path's name chooses */
+    ExportOptions export;
+} OutputOptions;
+
+typedef struct Output {
+    const char *path;
+    const ExportFormat *format;
+} Output;
+
+typedef ARRAY(Output) Outputs;
+
+extern const OptionGroup output_group;
+
+void output_options_done(OutputOptions *options);
+
+/* Chooses the formats, checks that each file can be written, and adds what they need to
+ * @selection. */
+int outputs_plan(const OutputOptions *options, Outputs *outputs, Selection *selection,
+                 Error *error);
+ReadDetail outputs_detail(const Outputs *outputs);
+
+int output_save(const Output *output, const OutputOptions *options, const Profile *profile,
+                Error *error);
+bool output_is_stdout(const Output *output);
+/* Both say what was saved, and how to view it. */
+void output_describe(const Output *output, FILE *out);
+void output_json_members(const Output *output, Json *json);

@@ -1,0 +1,143 @@
+#include "private-daemon.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <poll.h>
+#include <profd/control.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#include "base/memory.h"
+#include "programs.h"
+
+/* A longer $TMPDIR leaves no room for the sockets' names in an AF_UNIX address. */
+#define TMPDIR_LENGTH_MAX 72
+#define NOTIFICATION_MAX_BYTES 4096
+#define REMOVE_OPEN_DIRECTORIES 8
+
+struct PrivateDaemon {
+    char *directory, *socket;
+    pid_t pid;
+    bool keep_state;
+};
+
+static int make_directory(PrivateDaemon *daemon, Error *error) {
+    const char *parent = getenv("TMPDIR");
+    if (!parent || parent[0] != '/' || strlen(parent) > TMPDIR_LENGTH_MAX)
+        parent = P_tmpdir;
+
+    _cleanup_free_ char *directory = xasprintf("%s/profd-record-XXXXXX", parent);
+    if (!mkdtemp(directory))
+        return error_with_cure(error, -errno, "Set $TMPDIR to a directory that can be written.",
+                               "cannot make a directory in %s: %m", parent);
+    daemon->socket = xasprintf("%s/control", directory);
+    daemon->directory = TAKE_PTR(directory);
+    return 0;
+}
+
+static void run_daemon(const PrivateDaemon *daemon, const char *program, const char *notify_path,
+                       pid_t parent) {
+    /* Out of the terminal's reach: it must outlive a Ctrl-C, to store what was recorded. */
+    setsid();
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (getppid() != parent || null < 0)
+        return;
+    dup2(null, STDIN_FILENO);
+    dup2(null, STDOUT_FILENO);
+
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    setenv("NOTIFY_SOCKET", notify_path, 1);
+    setenv("PROFD_LOG_LEVEL", "warning", 0);
+    execl(program, "profd", "--config", "/dev/null", "--set", "Frequency=0", "--socket",
+          daemon->socket, "--state-dir", daemon->directory, NULL);
+    log_error("cannot run %s: %m", program);
+}
+
+static bool wait_until_ready(int notify_fd, int pidfd) {
+    for (;;) {
+        struct pollfd waits[] = {{notify_fd, POLLIN, 0}, {pidfd, POLLIN, 0}};
+        if ((poll(waits, ELEMENTSOF(waits), -1) < 0 && errno != EINTR) || waits[1].revents)
+            return false;
+
+        char text[NOTIFICATION_MAX_BYTES] = "";
+        if (recv(notify_fd, text, sizeof(text) - 1, MSG_DONTWAIT) > 0 && strstr(text, "READY=1"))
+            return true;
+    }
+}
+
+static int spawn(PrivateDaemon *daemon, const char *program, Error *error) {
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s/notify", daemon->directory);
+    _cleanup_close_ int notify_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (notify_fd < 0 || bind(notify_fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return error_set(error, -errno, "cannot listen on %s: %m", address.sun_path);
+
+    pid_t parent = getpid();
+    daemon->pid = fork();
+    if (daemon->pid == 0) {
+        run_daemon(daemon, program, address.sun_path, parent);
+        _exit(EXIT_FAILURE);
+    }
+    _cleanup_close_ int pidfd = daemon->pid < 0 ? -1 : pidfd_open(daemon->pid, 0);
+    if (pidfd < 0)
+        return error_set(error, -errno, "cannot start %s: %m", program);
+    if (!wait_until_ready(notify_fd, pidfd))
+        return error_with_cure(error, -ECHILD, "To see what this host or user lacks: profctl check",
+                               "no profd is running, and a private one could not start");
+    return 0;
+}
+
+int private_daemon_start(PrivateDaemon **ret, Error *error) {
+    _cleanup_free_ char *program = program_find_daemon();
+    if (!program)
+        return error_with_cure(error, -ENOENT, "Install it beside profctl or in $PATH.",
+                               "no profd is running, and the program profd cannot be found");
+
+    _cleanup_(private_daemon_freep) PrivateDaemon *daemon = NEW(PrivateDaemon);
+    int r = make_directory(daemon, error);
+    if (r >= 0)
+        r = spawn(daemon, program, error);
+    if (r < 0)
+        return r;
+
+    *ret = TAKE_PTR(daemon);
+    return 0;
+}
+
+const char *private_daemon_socket(const PrivateDaemon *daemon) {
+    return daemon->socket;
+}
+
+void private_daemon_keep_state(PrivateDaemon *daemon) {
+    daemon->keep_state = true;
+}
+
+static int remove_entry(const char *path, _unused_ const struct stat *status, _unused_ int type,
+                        _unused_ struct FTW *walk) {
+    if (remove(path) < 0)
+        log_warning("cannot remove %s: %m", path);
+    return 0;
+}
+
+void private_daemon_free(PrivateDaemon *daemon) {
+    if (daemon->pid > 0) {
+        kill(daemon->pid, SIGTERM);
+        TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
+    }
+    if (daemon->keep_state)
+        log_error("the recording is kept; read it with -i %s/" CONTROL_DATABASE_NAME,
+                  daemon->directory);
+    else if (daemon->directory)
+        nftw(daemon->directory, remove_entry, REMOVE_OPEN_DIRECTORIES,
+             FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+    free(daemon->directory);
+    free(daemon->socket);
+    free(daemon);
+}

@@ -1,0 +1,8 @@
+/* Points in time, as journalctl takes them. */
+#pragma once
+
+#include "base/log.h"
+
+/* "now", "-10min", "1 hour ago", "yesterday", "14:30", "yesterday 14:30", ISO 8601 or "@EPOCH", to
+ * Unix nanoseconds. Without a zone of its own, @text is in the local one. */
+int timestamp_parse(const char *text, int64_t now_ns, int64_t *ret_ns, Error *error);
