@@ -5,7 +5,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from .host import BUILD, DEADLINE_S, TESTS, Word, run, words
+from .host import BUILD, DEADLINE_S, TESTS, T, Word, run, words
 
 SOURCES = TESTS / "workloads"
 # No frame pointers, as on a stock distribution; no tail calls, so that stacks follow the source.
@@ -60,7 +60,7 @@ class Paused:
         self.process.communicate(timeout=DEADLINE_S)
         assert self.process.returncode == 0
 
-    def __enter__(self) -> "Paused":
+    def __enter__(self: T) -> T:
         return self
 
     def __exit__(self, *_: object) -> None:
