@@ -58,7 +58,7 @@ class Recording:
     def top(self, *options: Word, column: str = "self_samples") -> dict[str, int]:
         """One column of all rows, by name."""
         values: dict[str, int] = {}
-        for row in self.json("top", "-n", 1_000_000, *options)["rows"]:
+        for row in self.json("top", *options)["rows"]:
             values[row["name"]] = values.get(row["name"], 0) + row[column]
         return values
 

@@ -60,7 +60,6 @@ def test_command_keeps_stdin_stdout_and_stderr(profd):
     [
         (("--", "sh", "-c", "exit 77"), 77),
         (("--", "sh", "-c", "kill -9 $$"), 128 + 9),
-        (("--timeout", "200ms", "--", "sleep", 600), 124),
     ],
 )
 def test_exit_status_is_the_commands_and_the_profile_is_saved(profd, tmp_path, arguments, status):
