@@ -27,7 +27,7 @@ static int explain_connect(int code, const char *path, Error *error) {
     if (code == EACCES || code == EPERM)
         return error_with_cure(error, -EACCES, CURE_ACCESS,
                                "cannot connect to %s: permission denied", path);
-    return error_with_cure(error, -code, "Check --socket and $PROFD_SOCKET.",
+    return error_with_cure(error, -EIO, "Check --socket and $PROFD_SOCKET.",
                            "cannot connect to %s: %s", path, strerror(code));
 }
 

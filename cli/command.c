@@ -9,6 +9,9 @@
 #include "base/memory.h"
 #include "identity.h"
 
+/* Senders such as timeout(1) signal both us and our group, so two may be one request. */
+#define TERMINATIONS_BEFORE_KILL 3
+
 struct Command {
     const char *const *argv;
     Identity *identity; /* NULL: ours */
@@ -90,9 +93,21 @@ int command_pidfd(const Command *command) {
     return command->pidfd;
 }
 
+static void command_signal(const Command *command, int number) {
+    pidfd_send_signal(command->pidfd, number, NULL, 0);
+}
+
+/* A Ctrl-C from before the fork has reached only us. */
+static void pass_early_interrupt(const Command *command) {
+    sigset_t pending;
+    if (sigpending(&pending) == 0 && sigismember(&pending, SIGINT))
+        command_signal(command, SIGINT);
+}
+
 int command_release(Command *command, Error *error) {
     const char *name = command->argv[0];
     int report = 0;
+    pass_early_interrupt(command);
     command->start_ns = clock_boot_ns();
     if (send(command->channel, "", 1, MSG_NOSIGNAL) < 0 ||
         TEMP_FAILURE_RETRY(read(command->channel, &report, sizeof(report))) <= 0)
@@ -114,8 +129,11 @@ int command_release(Command *command, Error *error) {
                            "cannot run %s: %s", name, strerror(report));
 }
 
-static void command_signal(const Command *command, int number) {
-    pidfd_send_signal(command->pidfd, number, NULL, 0);
+/* A script's background jobs inherit an ignored SIGINT, so passing that on would end nothing. */
+static int signal_to_pass(int number) {
+    struct sigaction action;
+    bool ignored = sigaction(number, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+    return number == SIGINT && ignored ? SIGTERM : number;
 }
 
 CommandEnd command_wait(Command *command) {
@@ -129,8 +147,8 @@ CommandEnd command_wait(Command *command) {
         /* A key at the terminal has signalled the whole process group, the command included. */
         if (info.si_code == SI_KERNEL && number != SIGHUP && getpgid(command->pid) == getpgrp())
             continue;
-        /* Senders such as timeout(1) signal both us and our group, so two may be one request. */
-        command_signal(command, number == SIGTERM && ++terminations > 2 ? SIGKILL : number);
+        bool insistent = number == SIGTERM && ++terminations >= TERMINATIONS_BEFORE_KILL;
+        command_signal(command, insistent ? SIGKILL : signal_to_pass(number));
         command_signal(command, SIGCONT);
     }
     command->pid = 0;

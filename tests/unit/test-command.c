@@ -41,6 +41,11 @@ static void a_signal_to_us_ends_the_command(_unused_ void **state) {
     assert_int_equal(end.signal, SIGTERM);
 }
 
+static void an_interrupt_ends_a_command_that_inherited_it_ignored(_unused_ void **state) {
+    signal(SIGINT, SIG_IGN);
+    assert_int_equal(run(SHELL("kill -INT $PPID; exec sleep 1000")).signal, SIGTERM);
+}
+
 static void a_command_that_cannot_run_says_why(_unused_ void **state) {
     static const char *const missing[] = {"/no/such/program", NULL}, *const directory[] = {"/",
                                                                                            NULL};
@@ -71,6 +76,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_exit_code_is_kept_even_if_sigchld_was_ignored),
         cmocka_unit_test(a_signal_to_us_ends_the_command),
+        cmocka_unit_test(an_interrupt_ends_a_command_that_inherited_it_ignored),
         cmocka_unit_test(a_command_that_cannot_run_says_why),
         cmocka_unit_test(a_command_that_is_never_released_never_runs),
     };
