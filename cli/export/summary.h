@@ -1,6 +1,7 @@
 /* What a profile holds and what it lacks, as every report and export states it. */
 #pragma once
 
+#include "base/units.h"
 #include "export/json.h"
 #include "profile/profile.h"
 
@@ -17,3 +18,8 @@ void summary_json_source(Json *json, const Profile *profile);
 /* "source", "event", "samples", "cpu_ns", "complete_samples", "kernel_only_samples", "cut_samples",
  * "lost_samples" and "lost_events". */
 void summary_json_members(Json *json, const Profile *profile);
+
+/* @unix_ns in the caller's zone, by a strftime() format. */
+UnitsText summary_time(const char *format, int64_t unix_ns);
+/* "12.3%". Only all reads as 100.0%, and only nothing as 0.0%. */
+UnitsText summary_percent(double part, double whole);

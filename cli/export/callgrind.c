@@ -1,0 +1,257 @@
+/* The callgrind format: a call graph with costs by address and line.
+ *
+ * Readers take a function's inclusive cost from the edges that lead to it. So one root calls every
+ * stack, and an edge to a function that is already higher in its stack costs nothing; then both
+ * self and inclusive costs are exact. callgrind_annotate knows a function by file and name alone,
+ * so where two objects have one with both alike, the later is renamed "name (in object)". */
+#include <ctype.h>
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "export/calls.h"
+#include "export/formats.h"
+#include "export/summary.h"
+
+/* KCachegrind looks for "events:" in the first 2 KB, so what precedes it is kept short. */
+#define COMMAND_BYTES_MAX 200
+#define DESCRIPTION_BYTES_MAX 1500
+
+typedef enum NameKind {
+    NAME_OBJECT,
+    NAME_FILE,
+    NAME_FUNCTION,
+    NAME_KIND_COUNT,
+} NameKind;
+
+typedef struct Function {
+    uint32_t names[NAME_KIND_COUNT]; /* labels */
+    uint64_t address;
+    uint32_t line;       /* the first that is known */
+    uint32_t last_stack; /* + 1: the last in which it was met */
+} Function;
+
+/* Time spent at a place: in a call to @callee or, if that is PROFILE_NONE, in the place itself. */
+typedef struct Cost {
+    uint32_t function, place, callee;
+    uint64_t calls, samples;
+} Cost;
+
+typedef struct Position {
+    uint64_t address;
+    uint32_t line, function;
+} Position;
+
+typedef struct Callgrind {
+    const Profile *profile;
+    FILE *out;
+    bool compress;
+    Labels labels;
+    Position *positions; /* by place */
+    ARRAY(Function) functions;
+    ARRAY(Cost) costs;
+    Map sources;              /* from file and name to a number for the pair */
+    Map by_source;            /* from object and that number to a function + 1 */
+    Map taken;                /* the pairs of file and name that functions are written with */
+    Map by_edge;              /* from place and callee to a cost + 1 */
+    Map ids[NAME_KIND_COUNT]; /* from a label to its number in the file */
+} Callgrind;
+
+static uint64_t pair(uint32_t high, uint32_t low) {
+    return (uint64_t)high << 32 | low;
+}
+
+/* Readers strip a leading space, and take a leading "(1)" for a name's number. */
+static void append_harmless(Buffer *text, const char *name) {
+    if (name[0] == ' ' || (name[0] == '(' && isdigit((uint8_t)name[1])))
+        buffer_printf(text, "\\x%02x", *name++);
+    text_escape(text, name);
+}
+
+static void name_place(Buffer *text, const CallPlace *place) {
+    append_harmless(text, place->function);
+}
+
+static uint32_t path_label(Callgrind *graph, StringId path) {
+    _cleanup_array_ Buffer text = {0};
+    append_harmless(&text, path ? profile_string(graph->profile, path) : "???");
+    return profile_intern(graph->labels.texts, text.items);
+}
+
+static uint32_t distinct_name(Callgrind *graph, const CallPlace *place, uint32_t file) {
+    uint32_t name = graph->labels.of_place[place->index];
+    for (bool numbered = false; map_get(&graph->taken, pair(file, name)); numbered = true) {
+        _cleanup_array_ Buffer text = {0};
+        buffer_puts(&text, labels_text(&graph->labels, name));
+        if (numbered)
+            buffer_printf(&text, " #%zu", graph->functions.n);
+        else {
+            buffer_puts(&text, " (in ");
+            text_escape(&text, profile_string(graph->profile, place->object->name));
+            buffer_puts(&text, ")");
+        }
+        name = profile_intern(graph->labels.texts, text.items);
+    }
+    map_put(&graph->taken, pair(file, name), 1);
+    return name;
+}
+
+static uint32_t find_function(Callgrind *graph, const CallPlace *place) {
+    uint64_t source_key = pair(place->line->file, graph->labels.of_place[place->index]);
+    uint64_t source = map_get(&graph->sources, source_key);
+    if (source == 0) {
+        source = graph->sources.n + 1;
+        map_put(&graph->sources, source_key, source);
+    }
+    uint64_t key = pair(place->object->path, source), found = map_get(&graph->by_source, key);
+    if (found)
+        return found - 1;
+
+    uint32_t file = path_label(graph, place->line->file);
+    Function function = {
+        .names = {path_label(graph, place->object->path), file, distinct_name(graph, place, file)},
+        .address = place->frame->function,
+    };
+    map_put(&graph->by_source, key, graph->functions.n + 1);
+    return ARRAY_PUSH(graph->functions, function);
+}
+
+static void add_place(const CallPlace *place, void *userdata) {
+    Callgrind *graph = userdata;
+    uint32_t index = find_function(graph, place), line = place->line->line;
+    Function *function = &graph->functions.items[index];
+    if (line != 0 && (function->line == 0 || line < function->line))
+        function->line = line;
+    graph->positions[place->index] = (Position){place->frame->address, line, index};
+}
+
+static void add_cost(Callgrind *graph, uint32_t place, uint32_t callee, uint64_t calls,
+                     uint64_t samples) {
+    uint64_t found = map_get(&graph->by_edge, pair(place, callee));
+    if (found == 0) {
+        Cost cost = {graph->positions[place].function, place, callee, 0, 0};
+        found = ARRAY_PUSH(graph->costs, cost) + 1;
+        map_put(&graph->by_edge, pair(place, callee), found);
+    }
+    graph->costs.items[found - 1].calls += calls;
+    graph->costs.items[found - 1].samples += samples;
+}
+
+static void add_stacks(Callgrind *graph) {
+    const Profile *profile = graph->profile;
+    _cleanup_free_ Weight *weights = calls_weigh_stacks(profile);
+    _cleanup_array_ Calls calls = {0};
+    for (uint32_t stack = 0; stack < profile->stacks.n; stack++) {
+        uint64_t samples = weights[stack].samples;
+        if (samples == 0)
+            continue;
+        calls_of_stack(&calls, profile, stack);
+        uint32_t caller = calls_mark(profile, CALL_ROOT);
+        ARRAY_FOREACH(place, calls) {
+            uint32_t callee = graph->positions[*place].function;
+            uint32_t *last_stack = &graph->functions.items[callee].last_stack;
+            add_cost(graph, caller, callee, samples, *last_stack == stack + 1 ? 0 : samples);
+            *last_stack = stack + 1;
+            caller = *place;
+        }
+        add_cost(graph, caller, PROFILE_NONE, 0, samples);
+    }
+}
+
+static int cost_compare(const void *a, const void *b) {
+    const Cost *x = a, *y = b;
+    return COMPARE(x->function, y->function)
+               ?: COMPARE(x->place, y->place) ?: COMPARE(x->callee, y->callee);
+}
+
+static void write_name(Callgrind *graph, const char *key, NameKind kind, uint32_t label) {
+    const char *text = labels_text(&graph->labels, label);
+    uint64_t id = map_get(&graph->ids[kind], label);
+    if (!graph->compress)
+        fprintf(graph->out, "%s=%s\n", key, text);
+    else if (id != 0)
+        fprintf(graph->out, "%s=(%" PRIu64 ")\n", key, id);
+    else {
+        map_put(&graph->ids[kind], label, graph->ids[kind].n + 1);
+        fprintf(graph->out, "%s=(%zu) %s\n", key, graph->ids[kind].n, text);
+    }
+}
+
+static void write_cost(Callgrind *graph, const Cost *cost, bool starts_function) {
+    static const char *const keys[] = {"ob", "fl", "fn"}, *const callee_keys[] = {"cob", "cfl",
+                                                                                  "cfn"};
+    const Function *function = &graph->functions.items[cost->function];
+    if (starts_function) {
+        fputc('\n', graph->out);
+        for (NameKind kind = 0; kind < NAME_KIND_COUNT; kind++)
+            write_name(graph, keys[kind], kind, function->names[kind]);
+    }
+    if (cost->callee != PROFILE_NONE) {
+        const Function *callee = &graph->functions.items[cost->callee];
+        for (NameKind kind = 0; kind < NAME_KIND_COUNT; kind++)
+            write_name(graph, callee_keys[kind], kind, callee->names[kind]);
+        fprintf(graph->out, "calls=%" PRIu64 " 0x%" PRIx64 " %" PRIu32 "\n", cost->calls,
+                callee->address, callee->line);
+    }
+    const Position *position = &graph->positions[cost->place];
+    fprintf(graph->out, "0x%" PRIx64 " %" PRIu32 " %" PRIu64 "\n", position->address,
+            position->line, cost->samples);
+}
+
+/* Writes whole lines of @text, up to @limit_bytes, and returns the rest. */
+static const char *write_lines(FILE *out, const char *prefix, const char *text,
+                               size_t limit_bytes) {
+    for (size_t used = 0; *text;) {
+        size_t length = strcspn(text, "\n") + 1;
+        used += strlen(prefix) + length;
+        if (used > limit_bytes)
+            break;
+        fprintf(out, "%s%.*s", prefix, (int)length, text);
+        text += length;
+    }
+    return text;
+}
+
+static void write_header(FILE *out, const Profile *profile) {
+    const ProfileSource *source = &profile->source;
+    char command[COMMAND_BYTES_MAX];
+    text_escape_into(command, sizeof(command),
+                     profile_string(profile, source->command ?: source->name));
+    fprintf(out, "# callgrind format\nversion: 1\ncreator: profctl " PROFD_VERSION "\ncmd: %s\n",
+            command[0] ? command : source->kind);
+
+    _cleanup_array_ Buffer summary = {0};
+    summary_describe(&summary, profile);
+    const char *rest = write_lines(out, "desc: ", summary.items, DESCRIPTION_BYTES_MAX);
+    fprintf(out, "positions: instr line\nevents: Hits\nsummary: %" PRIu64 "\n",
+            profile_totals(profile).samples);
+    write_lines(out, "# ", rest, SIZE_MAX);
+}
+
+void callgrind_write(FILE *out, const Profile *profile, const ExportOptions *options) {
+    Callgrind graph = {
+        .profile = profile,
+        .out = out,
+        .compress = !options->no_compression,
+        .labels = labels_make(profile, name_place),
+        .positions = xcalloc(calls_place_count(profile), sizeof(Position)),
+    };
+    calls_visit_places(profile, add_place, &graph);
+    add_stacks(&graph);
+    map_clear(&graph.by_edge);
+    ARRAY_SORT(graph.costs, cost_compare);
+
+    write_header(out, profile);
+    ARRAY_FOREACH(cost, graph.costs)
+        write_cost(&graph, cost, cost == graph.costs.items || cost[-1].function != cost->function);
+
+    labels_done(&graph.labels);
+    free(graph.positions);
+    ARRAY_FREE(graph.functions);
+    ARRAY_FREE(graph.costs);
+    map_clear(&graph.sources);
+    map_clear(&graph.by_source);
+    map_clear(&graph.taken);
+    for (NameKind kind = 0; kind < NAME_KIND_COUNT; kind++)
+        map_clear(&graph.ids[kind]);
+}

@@ -1,0 +1,108 @@
+#include "export/calls.h"
+
+#include "base/map.h"
+#include "export/name.h"
+
+void calls_of_stack(Calls *calls, const Profile *profile, uint32_t stack) {
+    const ProfileStack *entry = &profile->stacks.items[stack];
+    calls->n = 0;
+    if (stack_end_is_cut(entry->end))
+        ARRAY_PUSH(*calls, calls_mark(profile, CALL_TRUNCATED));
+    else if (entry->depth == 0)
+        ARRAY_PUSH(*calls, calls_mark(profile, CALL_NO_STACK));
+
+    for (size_t i = entry->first + entry->depth; i-- > entry->first;) {
+        const ProfileFrame *frame = &profile->frames.items[profile->stack_frames.items[i]];
+        ARRAY_RESERVE(*calls, frame->n_lines);
+        for (uint32_t line = frame->n_lines; line-- > 0;)
+            calls->items[calls->n++] = frame->first_line + line;
+    }
+}
+
+void calls_visit_places(const Profile *profile, CallVisitor visit, void *userdata) {
+    static const char *const marks[CALL_MARK_COUNT] = {"[truncated]", "[no stack]", "[root]"};
+    for (CallMark mark = 0; mark < CALL_MARK_COUNT; mark++)
+        visit(&(CallPlace){.index = calls_mark(profile, mark),
+                           .function = marks[mark],
+                           .line = &(ProfileLine){0},
+                           .frame = &(ProfileFrame){0},
+                           .object = &(ProfileObject){0},
+                           .mark = true},
+              userdata);
+
+    ARRAY_FOREACH(frame, profile->frames)
+        for (uint32_t i = frame->first_line; i < frame->first_line + frame->n_lines; i++) {
+            const ProfileLine *line = &profile->lines.items[i];
+            const char *name =
+                line->function ? profile_string(profile, line->function) : "[unknown]";
+            visit(&(CallPlace){.index = i,
+                               .function = name,
+                               .line = line,
+                               .frame = frame,
+                               .object = &profile->objects.items[frame->object]},
+                  userdata);
+        }
+}
+
+typedef struct Labeller {
+    Labels labels;
+    LabelNamer namer;
+    Buffer text;
+    Map known; /* from object and function to label + 1 */
+} Labeller;
+
+static void label_place(const CallPlace *place, void *userdata) {
+    Labeller *labeller = userdata;
+    uint64_t key = (uint64_t)place->frame->object << 32 | place->line->function;
+    uint64_t found = place->mark ? 0 : map_get(&labeller->known, key);
+    if (found == 0) {
+        labeller->text.n = 0;
+        buffer_puts(&labeller->text, "");
+        labeller->namer(&labeller->text, place);
+        found = profile_intern(labeller->labels.texts, labeller->text.items) + 1;
+        if (!place->mark)
+            map_put(&labeller->known, key, found);
+    }
+    labeller->labels.of_place[place->index] = found - 1;
+}
+
+Labels labels_make(const Profile *profile, LabelNamer namer) {
+    Labeller labeller = {
+        .labels = {profile_new(), xcalloc(calls_place_count(profile), sizeof(uint32_t))},
+        .namer = namer,
+    };
+    if (namer)
+        calls_visit_places(profile, label_place, &labeller);
+    ARRAY_FREE(labeller.text);
+    map_clear(&labeller.known);
+    return labeller.labels;
+}
+
+void labels_done(Labels *labels) {
+    profile_free(TAKE_PTR(labels->texts));
+    free(TAKE_PTR(labels->of_place));
+}
+
+void labels_of_stack(Calls *calls, const Labels *labels, const Profile *profile, uint32_t stack) {
+    calls_of_stack(calls, profile, stack);
+    for (size_t i = 0; i < calls->n; i++)
+        calls->items[i] = labels->of_place[calls->items[i]];
+}
+
+void labels_short_name(Buffer *text, const CallPlace *place) {
+    /* Only a demangler's names have lists: a placeholder holds a file's name, and a JIT's a path.
+     */
+    if (place->frame->named && place->object->kind != OBJECT_ANONYMOUS)
+        name_shorten(text, place->function);
+    else
+        buffer_puts(text, place->function);
+}
+
+Weight *calls_weigh_stacks(const Profile *profile) {
+    Weight *weights = xcalloc(profile->stacks.n, sizeof(*weights));
+    ARRAY_FOREACH(sample, profile->samples) {
+        weights[sample->stack].samples += sample->count;
+        weights[sample->stack].ns += profile_sample_ns(profile, sample);
+    }
+    return weights;
+}

@@ -1,0 +1,115 @@
+/* Folded stacks: "comm;outermost;...;innermost COUNT", one line for each distinct text, in the
+ * order in which they were first seen. */
+#include <sys/random.h>
+#include <xxhash.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "export/calls.h"
+#include "export/formats.h"
+#include "export/print.h"
+
+typedef struct Line {
+    uint32_t comm; /* a label */
+    uint32_t stack;
+    uint64_t count;
+} Line;
+
+typedef struct Folded {
+    const Profile *profile;
+    Labels labels;
+    ARRAY(Line) lines;
+    Map by_hash; /* to an index in @lines + 1; after a collision, under the next key */
+    uint64_t seed;
+    Calls calls, other;
+} Folded;
+
+/* ';' would split the name, and flamegraph.pl takes a number after a last space for a count. */
+static void append_harmless(Buffer *text, const char *name) {
+    _cleanup_array_ Buffer escaped = {0};
+    text_escape(&escaped, name);
+    const char *space = strrchr(escaped.items, ' ');
+    if (space && space[1 + strspn(space + 1, "0123456789.")] != '\0')
+        space = NULL;
+    for (const char *c = escaped.items; *c; c++)
+        if (*c == ';' || c == space)
+            buffer_printf(text, "\\x%02x", *c);
+        else
+            buffer_append(text, c, 1);
+}
+
+static void name_place(Buffer *text, const CallPlace *place) {
+    append_harmless(text, place->function);
+    if (place->object->kind == OBJECT_KERNEL)
+        buffer_puts(text, "_[k]");
+}
+
+static uint32_t comm_label(Folded *folded, StringId comm) {
+    _cleanup_array_ Buffer text = {0};
+    append_harmless(&text, comm ? profile_string(folded->profile, comm) : "[unknown]");
+    return profile_intern(folded->labels.texts, buffer_string(&text));
+}
+
+/* Whether @stack reads the same as @folded->calls. */
+static bool reads_the_same(Folded *folded, uint32_t stack) {
+    labels_of_stack(&folded->other, &folded->labels, folded->profile, stack);
+    return folded->other.n == folded->calls.n && memcmp(folded->other.items, folded->calls.items,
+                                                        folded->calls.n * sizeof(uint32_t)) == 0;
+}
+
+static Line *find_line(Folded *folded, uint32_t comm, uint32_t stack) {
+    labels_of_stack(&folded->calls, &folded->labels, folded->profile, stack);
+    uint64_t key = XXH3_64bits_withSeed(folded->calls.items, folded->calls.n * sizeof(uint32_t),
+                                        folded->seed + comm);
+    for (uint64_t found; (found = map_get(&folded->by_hash, key)); key++) {
+        Line *line = &folded->lines.items[found - 1];
+        if (line->comm == comm && (line->stack == stack || reads_the_same(folded, line->stack)))
+            return line;
+    }
+    size_t index = ARRAY_PUSH(folded->lines, (Line){.comm = comm, .stack = stack});
+    map_put(&folded->by_hash, key, index + 1);
+    return &folded->lines.items[index];
+}
+
+static void add_samples(Folded *folded) {
+    const Profile *profile = folded->profile;
+    _cleanup_free_ uint32_t *comms = xcalloc(profile->strings.n, sizeof(*comms));
+    /* A stack seldom occurs under two comms, so remembering its last line saves most walks. */
+    _cleanup_free_ uint32_t *last_line = xcalloc(profile->stacks.n, sizeof(*last_line));
+    ARRAY_FOREACH(sample, profile->samples) {
+        StringId comm = profile->contexts.items[sample->context].comm;
+        if (comms[comm] == 0)
+            comms[comm] = comm_label(folded, comm);
+        uint32_t *last = &last_line[sample->stack];
+        if (*last == 0 || folded->lines.items[*last - 1].comm != comms[comm]) {
+            const Line *line = find_line(folded, comms[comm], sample->stack);
+            *last = line - folded->lines.items + 1;
+        }
+        folded->lines.items[*last - 1].count += sample->count;
+    }
+}
+
+void folded_write(FILE *out, const Profile *profile, _unused_ const ExportOptions *options) {
+    Folded folded = {.profile = profile, .labels = labels_make(profile, name_place)};
+    if (getrandom(&folded.seed, sizeof(folded.seed), GRND_NONBLOCK) < 0)
+        folded.seed = (uintptr_t)profile;
+    add_samples(&folded);
+
+    ARRAY_FOREACH(line, folded.lines) {
+        fputs_unlocked(labels_text(&folded.labels, line->comm), out);
+        labels_of_stack(&folded.calls, &folded.labels, profile, line->stack);
+        ARRAY_FOREACH(label, folded.calls) {
+            putc_unlocked(';', out);
+            fputs_unlocked(labels_text(&folded.labels, *label), out);
+        }
+        putc_unlocked(' ', out);
+        print_uint(out, line->count);
+        putc_unlocked('\n', out);
+    }
+
+    labels_done(&folded.labels);
+    map_clear(&folded.by_hash);
+    ARRAY_FREE(folded.lines);
+    ARRAY_FREE(folded.calls);
+    ARRAY_FREE(folded.other);
+}

@@ -1,0 +1,25 @@
+/* What an output path stands for, and whether it may be written. */
+#pragma once
+
+#include "base/log.h"
+
+typedef enum TargetKind {
+    TARGET_FILE,       /* to be made or replaced, as @name in the directory @fd */
+    TARGET_DEVICE,     /* a FIFO or character device, held by the O_PATH descriptor @fd */
+    TARGET_DESCRIPTOR, /* "-", /dev/stdout and the like: @fd is a copy of the caller's own */
+} TargetKind;
+
+typedef struct Target {
+    TargetKind kind;
+    int fd;           /* the caller closes it */
+    const char *name; /* points into the path */
+} Target;
+
+/* Refuses programs, databases, directories, disks, and other users' FIFOs. It never blocks. */
+int target_find(const char *path, Target *ret, Error *error);
+
+/* Fills @error for a failure to write @path, with a cure where one is known, and returns @code. */
+int target_fail(const char *path, int code, Error *error);
+
+/* False unless root is acting for someone through sudo. */
+bool target_sudo_caller(uid_t *ret_uid, gid_t *ret_gid);

@@ -1,0 +1,330 @@
+/* The Trace Event format, for Perfetto, Chrome and speedscope.
+ *
+ * Everything is a complete ("X") slice, which all three draw, in order of time with the outer
+ * first. Slices on a track must nest, so a process's lifetime has a track apart from its threads.
+ * Viewers merge whatever shares a pid or a tid: a number is used once, and later holders get a
+ * made-up one, with the true one in their name. */
+#include <inttypes.h>
+
+#include "base/map.h"
+#include "base/text.h"
+#include "export/formats.h"
+#include "export/print.h"
+#include "export/process.h"
+#include "export/summary.h"
+#include "export/timeline.h"
+
+/* Above the kernel's PID_MAX_LIMIT, so never a true number. */
+#define FIRST_MADE_UP_ID 10000000
+/* A slice's name is for a glance; its arguments have the whole command line. */
+#define TITLE_BYTES_MAX 160
+
+typedef struct Lane {
+    int32_t pid, tid;
+} Lane;
+
+typedef struct Lifetime {
+    Lane lane;
+    int64_t start_us, end_us;
+    bool has_arrow;
+} Lifetime;
+
+typedef struct Trace {
+    const Profile *profile;
+    const Timeline *timeline;
+    Json json;
+    Map pids, tids; /* those in use */
+    int32_t next_id;
+    Lane recording;
+    Lifetime *lifetimes; /* by process */
+    /* A stack slice is its label's head, its track's middle, and two numbers. */
+    ARRAY(Buffer) heads, middles;
+    Buffer slices;
+    Calls calls;
+    ARRAY(int64_t) ends_us;
+} Trace;
+
+static int32_t claim_id(Trace *trace, Map *used, int32_t id) {
+    if (id <= 0 || id >= FIRST_MADE_UP_ID || map_get(used, id))
+        return trace->next_id++;
+    map_put(used, id, 1);
+    return id;
+}
+
+static void event_begin(Trace *trace, const char *phase, const char *category, const char *name,
+                        Lane lane, int64_t time_us) {
+    Json *json = &trace->json;
+    json_newline(json);
+    json_object_begin(json, NULL);
+    json_string(json, "name", name);
+    json_string(json, "cat", category);
+    json_string(json, "ph", phase);
+    json_int(json, "pid", lane.pid);
+    json_int(json, "tid", lane.tid);
+    json_int(json, "ts", time_us);
+}
+
+/* Leaves the slice's arguments open. */
+static void slice_begin(Trace *trace, const char *category, const char *name, Lane lane,
+                        int64_t start_us, int64_t end_us) {
+    event_begin(trace, "X", category, name, lane, start_us);
+    json_int(&trace->json, "dur", end_us - start_us);
+    json_object_begin(&trace->json, "args");
+}
+
+static void arguments_end(Trace *trace) {
+    json_object_end(&trace->json);
+    json_object_end(&trace->json);
+}
+
+static void write_name(Trace *trace, const char *kind, Lane lane, const char *name) {
+    event_begin(trace, "M", "__metadata", kind, lane, 0);
+    json_object_begin(&trace->json, "args");
+    json_string(&trace->json, "name", name);
+    arguments_end(trace);
+}
+
+static void write_order(Trace *trace, const char *kind, Lane lane, int64_t order) {
+    event_begin(trace, "M", "__metadata", kind, lane, 0);
+    json_object_begin(&trace->json, "args");
+    json_int(&trace->json, "sort_index", order);
+    arguments_end(trace);
+}
+
+/* Names a process and its first track, which sorts above its threads. */
+static void write_group(Trace *trace, Lane lane, int64_t order, const char *name,
+                        const char *track_name) {
+    write_name(trace, "process_name", lane, name);
+    write_order(trace, "process_sort_index", lane, order);
+    write_name(trace, "thread_name", lane, track_name);
+    write_order(trace, "thread_sort_index", lane, -1);
+}
+
+static void add_lifetimes(Trace *trace) {
+    const Timeline *timeline = trace->timeline;
+    for (size_t i = 0; i < trace->profile->processes.n; i++) {
+        const ProfileProcess *process = &trace->profile->processes.items[i];
+        Lifetime *life = &trace->lifetimes[i];
+        life->lane.pid = claim_id(trace, &trace->pids, process->pid);
+        life->lane.tid = trace->next_id++;
+        life->start_us = timeline_us(timeline, process->start_ns);
+        /* One that ended unseen is drawn only as far as its samples and children vouch for it. */
+        life->end_us = life->start_us + 1;
+        if (process->state != PROCESS_UNKNOWN)
+            life->end_us =
+                MAX(life->end_us, timeline_us(timeline, process->end_ns ?: timeline->until_ns));
+
+        if (process->parent < i && process->start_ns >= timeline->since_ns) {
+            Lifetime *parent = &trace->lifetimes[process->parent];
+            life->has_arrow = life->start_us <= parent->end_us ||
+                              trace->profile->processes.items[process->parent].end_ns == 0;
+            if (life->has_arrow)
+                parent->end_us = MAX(parent->end_us, life->start_us + 1);
+        }
+
+        _cleanup_free_ char *name = process_title(trace->profile, process);
+        write_group(trace, life->lane, (int64_t)i + 1, name, "lifetime");
+    }
+}
+
+static void add_track(Trace *trace, const TimelineTrack *track) {
+    Lane lane = {trace->recording.pid, claim_id(trace, &trace->tids, track->tid)};
+    if (track->process != PROFILE_NONE) {
+        Lifetime *life = &trace->lifetimes[track->process];
+        lane.pid = life->lane.pid;
+        if (trace->profile->processes.items[track->process].state == PROCESS_UNKNOWN)
+            life->end_us = MAX(life->end_us, track->end_us);
+    }
+
+    _cleanup_array_ Buffer name = {0};
+    buffer_puts(&name, track->name ? profile_string(trace->profile, track->name) : "[unknown]");
+    if (track->windowed)
+        buffer_puts(&name, " (totals of each window, not in time order)");
+    else if (lane.tid != track->tid)
+        buffer_printf(&name, " [%" PRId32 "]", track->tid);
+    write_name(trace, "thread_name", lane, name.items);
+
+    Buffer middle = {0};
+    buffer_printf(&middle, "\"pid\":%" PRId32 ",\"tid\":%" PRId32 ",\"ts\":", lane.pid, lane.tid);
+    ARRAY_PUSH(trace->middles, middle);
+}
+
+static void add_heads(Trace *trace) {
+    const Labels *labels = &trace->timeline->labels;
+    for (uint32_t label = 0; label < labels_count(labels); label++) {
+        Buffer head = {0};
+        buffer_puts(&head, ",\n{\"name\":");
+        json_quote(&head, labels_text(labels, label));
+        buffer_puts(&head, ",\"cat\":\"stack\",\"ph\":\"X\",");
+        ARRAY_PUSH(trace->heads, head);
+    }
+}
+
+static void write_recording(Trace *trace) {
+    _cleanup_array_ Buffer summary = {0}, title = {0};
+    summary_describe(&summary, trace->profile);
+    buffer_append(&title, summary.items, strcspn(summary.items, "\n"));
+    if (trace->profile->source.lost_samples > 0 || trace->profile->source.lost_events > 0)
+        buffer_puts(&title, " (with losses)");
+    slice_begin(trace, "recording", title.items, trace->recording, 0,
+                MAX(timeline_us(trace->timeline, INT64_MAX), 1));
+    json_string(&trace->json, "summary", summary.items);
+    arguments_end(trace);
+}
+
+static void write_gap(Trace *trace, const ProfileSpan *gap) {
+    int64_t start_us = timeline_us(trace->timeline, gap->since_ns);
+    int64_t end_us = timeline_us(trace->timeline, gap->until_ns);
+    if (end_us <= start_us)
+        return;
+    slice_begin(trace, "recording", "not recorded", trace->recording, start_us, end_us);
+    arguments_end(trace);
+}
+
+static void write_lifetime(Trace *trace, const ProfileProcess *process, const Lifetime *life) {
+    const Profile *profile = trace->profile;
+    const char *command = profile_string(profile, process->command);
+    char title[TITLE_BYTES_MAX];
+    text_escape_into(title, sizeof(title),
+                     *command ? command : profile_string(profile, process->comm));
+    slice_begin(trace, "process", title[0] ? title : "[unknown]", life->lane, life->start_us,
+                life->end_us);
+
+    Json *json = &trace->json;
+    json_string(json, "command", process->has_command ? command : NULL);
+    json_string(json, "status", process_status(process).text);
+    process_json_members(json, profile, process);
+    json_bool(json, "began_earlier", process->start_ns < trace->timeline->since_ns);
+    json_bool(json, "ended_later",
+              process->state == PROCESS_RUNNING || process->end_ns > trace->timeline->until_ns);
+    arguments_end(trace);
+}
+
+/* Each end of an arrow binds to the slice that starts at its time, with its category and track. */
+static void write_arrow(Trace *trace, size_t child, Lane from) {
+    const Lifetime *life = &trace->lifetimes[child];
+    slice_begin(trace, "fork", "fork", from, life->start_us, life->start_us + 1);
+    json_int(&trace->json, "child", trace->profile->processes.items[child].pid);
+    arguments_end(trace);
+
+    event_begin(trace, "s", "fork", "fork", from, life->start_us);
+    json_uint(&trace->json, "id", child + 1);
+    json_object_end(&trace->json);
+    event_begin(trace, "f", "process", "fork", life->lane, life->start_us);
+    json_uint(&trace->json, "id", child + 1);
+    json_string(&trace->json, "bp", "e");
+    json_object_end(&trace->json);
+}
+
+static void write_process(Trace *trace, size_t index) {
+    const ProfileProcess *process = &trace->profile->processes.items[index];
+    write_lifetime(trace, process, &trace->lifetimes[index]);
+    if (trace->lifetimes[index].has_arrow)
+        write_arrow(trace, index, trace->lifetimes[process->parent].lane);
+}
+
+/* Writes a slice for each call that begins with @piece. It lasts until a piece does not share it.
+ */
+static void write_piece(Trace *trace, const TimelinePiece *piece) {
+    const Timeline *timeline = trace->timeline;
+    labels_of_stack(&trace->calls, &timeline->labels, trace->profile, piece->stack);
+    ARRAY_RESERVE(trace->ends_us, trace->calls.n);
+    const TimelinePiece *last = piece;
+    for (size_t depth = trace->calls.n; depth-- > piece->shared;) {
+        while (last->next != PROFILE_NONE && timeline->pieces.items[last->next].shared > depth)
+            last = &timeline->pieces.items[last->next];
+        trace->ends_us.items[depth] = last->end_us;
+    }
+
+    static const char duration_key[] = ",\"dur\":";
+    char start[PRINT_DIGITS_MAX + sizeof(duration_key)];
+    size_t start_size = stpcpy(print_digits(start, piece->start_us), duration_key) - start;
+    const Buffer *middle = &trace->middles.items[piece->track];
+    Buffer *slices = &trace->slices;
+    slices->n = 0;
+    for (size_t depth = piece->shared; depth < trace->calls.n; depth++) {
+        if (trace->ends_us.items[depth] == piece->start_us)
+            break;
+        const Buffer *head = &trace->heads.items[trace->calls.items[depth]];
+        ARRAY_RESERVE(*slices, head->n + middle->n + start_size + PRINT_DIGITS_MAX + 1);
+        char *at = mempcpy(slices->items + slices->n, head->items, head->n);
+        at = mempcpy(mempcpy(at, middle->items, middle->n), start, start_size);
+        at = print_digits(at, trace->ends_us.items[depth] - piece->start_us);
+        *at++ = '}';
+        slices->n = at - slices->items;
+    }
+    if (slices->n > 0)
+        fwrite_unlocked(slices->items, 1, slices->n, trace->json.out);
+}
+
+/* Merges gaps, processes and pieces, each of which is in order of time. */
+static void write_slices(Trace *trace) {
+    const Profile *profile = trace->profile;
+    const Timeline *timeline = trace->timeline;
+    const ProfileSpan *gaps = profile->source.gaps.items;
+    for (size_t gap = 0, process = 0, piece = 0;;) {
+        int64_t gap_us =
+            gap < profile->source.gaps.n ? timeline_us(timeline, gaps[gap].since_ns) : INT64_MAX;
+        int64_t process_us =
+            process < profile->processes.n ? trace->lifetimes[process].start_us : INT64_MAX;
+        int64_t piece_us =
+            piece < timeline->pieces.n ? timeline->pieces.items[piece].start_us : INT64_MAX;
+        if (piece_us < MIN(gap_us, process_us))
+            write_piece(trace, &timeline->pieces.items[piece++]);
+        else if (process_us < gap_us)
+            write_process(trace, process++);
+        else if (gap_us < INT64_MAX)
+            write_gap(trace, &gaps[gap++]);
+        else
+            return;
+    }
+}
+
+static void trace_done(Trace *trace) {
+    ARRAY_FOREACH(head, trace->heads)
+        free(head->items);
+    ARRAY_FOREACH(middle, trace->middles)
+        free(middle->items);
+    ARRAY_FREE(trace->heads);
+    ARRAY_FREE(trace->middles);
+    ARRAY_FREE(trace->slices);
+    ARRAY_FREE(trace->calls);
+    ARRAY_FREE(trace->ends_us);
+    map_clear(&trace->pids);
+    map_clear(&trace->tids);
+    free(trace->lifetimes);
+}
+
+void trace_write(FILE *out, const Profile *profile, _unused_ const ExportOptions *options) {
+    _cleanup_(timeline_freep) Timeline *timeline = timeline_new(profile);
+    _cleanup_(trace_done) Trace trace = {
+        .profile = profile,
+        .timeline = timeline,
+        .json = {.out = out},
+        .recording = {FIRST_MADE_UP_ID, FIRST_MADE_UP_ID},
+        .next_id = FIRST_MADE_UP_ID + 1,
+        .lifetimes = xcalloc(profile->processes.n, sizeof(Lifetime)),
+    };
+    Json *json = &trace.json;
+    json_object_begin(json, NULL);
+    json_array_begin(json, "traceEvents");
+    write_group(&trace, trace.recording, 0, "profd recording", "recording");
+    add_lifetimes(&trace);
+    ARRAY_FOREACH(track, timeline->tracks)
+        add_track(&trace, track);
+    add_heads(&trace);
+    write_recording(&trace);
+    write_slices(&trace);
+    json_array_end(json);
+
+    json_newline(json);
+    json_string(json, "displayTimeUnit", "ms");
+    json_object_begin(json, "otherData");
+    summary_json_members(json, profile);
+    json_array_begin(json, "comments");
+    ARRAY_FOREACH(comment, profile->comments)
+        json_string(json, NULL, profile_string(profile, *comment));
+    json_array_end(json);
+    json_object_end(json);
+    json_object_end(json);
+}
