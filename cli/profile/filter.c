@@ -1,0 +1,128 @@
+#include "profile/filter.h"
+
+#include <fnmatch.h>
+
+typedef bool Matcher(const char *wanted, const char *text);
+
+/* An empty list lets everything pass. */
+static bool any(const SelectList *list, Matcher *matches, const char *text) {
+    ARRAY_FOREACH(wanted, *list)
+        if (matches(*wanted, text))
+            return true;
+    return list->n == 0;
+}
+
+/* A name pasted from a report matches itself, whatever brackets it has. */
+static bool glob_matches(const char *glob, const char *text) {
+    return streq(glob, text) || fnmatch(glob, text, 0) == 0;
+}
+
+/* Whether the @length bytes of @wanted are one of the parts that @separator divides @text into. */
+static bool has_part(const char *text, char separator, const char *wanted, size_t length) {
+    for (;;) {
+        const char *end = strchrnul(text, separator);
+        if ((size_t)(end - text) == length && memcmp(text, wanted, length) == 0)
+            return length > 0;
+        if (!*end)
+            return false;
+        text = end + 1;
+    }
+}
+
+static bool label_matches(const char *label, const char *labels) {
+    return has_part(labels, '\n', label, strlen(label));
+}
+
+static bool container_matches(const char *prefix, const char *id) {
+    return id[0] && startswith(id, prefix);
+}
+
+static bool cgroup_matches(const char *root, const char *path) {
+    const char *mounted = startswith(root, "/sys/fs/cgroup");
+    if (mounted && (*mounted == '/' || !*mounted))
+        root = mounted;
+    root += strspn(root, "/");
+    size_t length = strlen(root);
+    while (length > 0 && root[length - 1] == '/')
+        length--;
+    if (*path++ != '/')
+        return false;
+    return length == 0 ||
+           (strncmp(path, root, length) == 0 && (path[length] == '/' || !path[length]));
+}
+
+/* A slice, or a service that holds units of its own, is found in the cgroup's path. */
+static bool unit_matches(const char *wanted, const char *unit, const char *cgroup) {
+    _cleanup_free_ char *service = xasprintf("%s.service", wanted);
+    return (unit[0] && (glob_matches(wanted, unit) || glob_matches(service, unit))) ||
+           has_part(cgroup, '/', service, strlen(service)) ||
+           (strchr(wanted, '.') && has_part(cgroup, '/', wanted, strlen(wanted)));
+}
+
+static bool filter_unit(const Selection *selection, const char *unit, const char *cgroup) {
+    ARRAY_FOREACH(wanted, selection->units)
+        if (unit_matches(*wanted, unit, cgroup))
+            return true;
+    return selection->units.n == 0;
+}
+
+static bool filter_uid(const Selection *selection, uint32_t uid) {
+    ARRAY_FOREACH(wanted, selection->uids)
+        if (*wanted == uid)
+            return true;
+    return selection->uids.n == 0;
+}
+
+/* The filters that samples and processes have in common. */
+static bool filter_task(const Selection *selection, const Profile *profile,
+                        const ProfileContext *task) {
+    const char *cgroup = profile_string(profile, task->cgroup);
+    return filter_uid(selection, task->uid) &&
+           any(&selection->comms, glob_matches, profile_string(profile, task->comm)) &&
+           any(&selection->cgroups, cgroup_matches, cgroup) &&
+           any(&selection->containers, container_matches,
+               profile_string(profile, task->container)) &&
+           filter_unit(selection, profile_string(profile, task->unit), cgroup);
+}
+
+bool filter_host(const Selection *selection, const char *host, const char *labels) {
+    return any(&selection->hosts, glob_matches, host) &&
+           any(&selection->labels, label_matches, labels);
+}
+
+bool filter_names_pid(const Selection *selection, int32_t pid) {
+    ARRAY_FOREACH(wanted, selection->pids)
+        if (*wanted == pid)
+            return true;
+    return false;
+}
+
+bool filter_process(const Selection *selection, const Profile *profile,
+                    const ProfileProcess *process) {
+    ProfileContext task = {
+        .uid = process->uid,
+        .comm = process->comm,
+        .cgroup = process->cgroup,
+        .unit = process->unit,
+        .container = process->container,
+    };
+    return filter_task(selection, profile, &task) &&
+           filter_host(selection, profile_string(profile, process->host),
+                       profile_string(profile, process->labels));
+}
+
+bool filter_context(const Selection *selection, const Profile *profile,
+                    const ProfileContext *context) {
+    return filter_task(selection, profile, context) &&
+           any(&selection->threads, glob_matches, profile_string(profile, context->thread));
+}
+
+bool filter_frame(const Selection *selection, const Profile *profile, uint32_t frame) {
+    const ProfileFrame *found = &profile->frames.items[frame];
+    for (uint32_t i = 0; i < found->n_lines; i++) {
+        StringId function = profile->lines.items[found->first_line + i].function;
+        if (any(&selection->stacks, glob_matches, profile_string(profile, function)))
+            return true;
+    }
+    return false;
+}

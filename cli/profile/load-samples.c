@@ -1,0 +1,261 @@
+/* Loads samples a segment at a time, in three passes, so that the cost follows the answer:
+ *
+ * 1. Gather the samples whose context passes the filters. They still bear the segment's own numbers
+ *    for context and stack, and windows are added up by those, before anything is interned.
+ * 2. Load the stacks that they use, in the order of the table.
+ * 3. Give the samples whose stack passed the profile's indexes, and drop the others. */
+#include "profile/build.h"
+#include "profile/filter.h"
+#include "profile/load.h"
+
+/* What is known of a context or stack number. A loaded one is SLOT_INDEX plus its index. */
+enum {
+    SLOT_UNSEEN = 0,
+    SLOT_LEFT,
+    SLOT_WANTED,
+    SLOT_INDEX
+};
+
+/* Frames are tried against --stack in a profile of their own, so that those of stacks that fail
+ * stay out of the real one. */
+typedef struct StackFilter {
+    Catalog catalog;
+    ARRAY(bool) passes; /* by frame in that profile */
+} StackFilter;
+
+typedef struct SegmentLoad {
+    Load *load;
+    StackFilter *filter;
+    StringId host, labels;
+    SegmentSize size;
+    uint32_t *contexts, *stacks; /* slots, by number */
+} SegmentLoad;
+
+static ProfileContext context_convert(SegmentLoad *segment, const StoredContext *row) {
+    Catalog *catalog = &segment->load->catalog;
+    CatalogCgroup cgroup = catalog_cgroup(catalog, row->cgroup);
+    return (ProfileContext){
+        .process = PROFILE_NONE,
+        .tid = row->tid,
+        .uid = row->uid,
+        .host = segment->host,
+        .labels = segment->labels,
+        .thread = catalog_string(catalog, row->thread),
+        .comm = catalog_string(catalog, row->comm),
+        .exe = catalog_string(catalog, row->exe),
+        .cgroup = cgroup.path,
+        .unit = cgroup.unit,
+        .container = cgroup.container,
+        .period_ns = row->period_ns,
+    };
+}
+
+static uint32_t context_judge(SegmentLoad *segment, uint32_t n) {
+    Load *load = segment->load;
+    StoredContext row = reader_context(load->reader, n);
+    ProfileContext context = context_convert(segment, &row);
+    bool passes = filter_context(load->selection, load->profile, &context) &&
+                  load_takes_pid(load, row.process);
+    return passes ? SLOT_WANTED : SLOT_LEFT;
+}
+
+static inline bool context_passes(SegmentLoad *segment, uint32_t n) {
+    if (segment->contexts[n] == SLOT_UNSEEN)
+        segment->contexts[n] = context_judge(segment, n);
+    return segment->contexts[n] != SLOT_LEFT;
+}
+
+static uint32_t context_index(SegmentLoad *segment, uint32_t n) {
+    if (segment->contexts[n] == SLOT_WANTED) {
+        StoredContext row = reader_context(segment->load->reader, n);
+        ProfileContext context = context_convert(segment, &row);
+        context.process = load_process(segment->load, row.process);
+        segment->contexts[n] = SLOT_INDEX + profile_intern_context(segment->load->profile, context);
+    }
+    return segment->contexts[n] - SLOT_INDEX;
+}
+
+static void gather(SegmentLoad *segment, ProfileSample sample) {
+    segment->stacks[sample.stack] = SLOT_WANTED;
+    profile_add_sample(segment->load->profile, sample);
+}
+
+static void gather_samples(SegmentLoad *segment) {
+    Load *load = segment->load;
+    for (StoredSample row; reader_next_sample(load->reader, &row);) {
+        if (!context_passes(segment, row.context))
+            continue;
+        ProfileSample sample = {.count = row.weight, .context = row.context, .stack = row.stack};
+        if (load->selection->want_times)
+            sample.time_ns = scope_wall_ns(&load->scope, row.time_ns);
+        gather(segment, sample);
+    }
+}
+
+static void gather_window(SegmentLoad *segment, const StoredWindow *window) {
+    ProfileSample sample = {
+        .time_ns = scope_wall_ns(&segment->load->scope, window->range.since_ns),
+        .window_ns = window->range.until_ns - window->range.since_ns,
+    };
+    for (const CountEntry *entry = window->entries; entry < window->entries + window->n; entry++) {
+        sample.count = entry->count;
+        sample.context = entry->context;
+        sample.stack = entry->stack;
+        if (context_passes(segment, entry->context))
+            gather(segment, sample);
+    }
+}
+
+static inline uint64_t pair_key(uint32_t context, uint32_t stack) {
+    return (uint64_t)context << 32 | stack;
+}
+
+static void sum_window(SegmentLoad *segment, const StoredWindow *window, Map *sums) {
+    for (const CountEntry *entry = window->entries; entry < window->entries + window->n; entry++) {
+        if (!context_passes(segment, entry->context))
+            continue;
+        uint64_t key = pair_key(entry->context, entry->stack);
+        MapEntry *sum = sums->entries ? map_probe(sums, key) : NULL;
+        if (sum && sum->value != 0)
+            sum->value += entry->count;
+        else
+            map_put(sums, key, entry->count);
+    }
+}
+
+static void gather_windows(SegmentLoad *segment) {
+    Load *load = segment->load;
+    _cleanup_(map_clear) Map sums = {0};
+    for (StoredWindow window; reader_next_window(load->reader, &window);) {
+        scope_widen(&load->scope, window.range);
+        load->resolution_ns =
+            MAX(load->resolution_ns, window.range.until_ns - window.range.since_ns);
+        if (load->selection->want_times)
+            gather_window(segment, &window);
+        else
+            sum_window(segment, &window, &sums);
+    }
+    for (size_t i = 0; i < sums.capacity; i++) {
+        MapEntry sum = sums.entries[i];
+        if (sum.value != 0)
+            gather(segment, (ProfileSample){.count = sum.value,
+                                            .context = sum.key >> 32,
+                                            .stack = (uint32_t)sum.key});
+    }
+}
+
+static bool stack_passes(const Selection *selection, StackFilter *filter,
+                         const StoredStack *stack) {
+    for (uint32_t i = 0; selection->stacks.n > 0 && i < stack->depth; i++) {
+        uint32_t frame = catalog_frame(&filter->catalog, stack->frames[i]);
+        while (filter->passes.n <= frame)
+            ARRAY_PUSH(filter->passes,
+                       filter_frame(selection, filter->catalog.profile, filter->passes.n));
+        if (filter->passes.items[frame])
+            return true;
+    }
+    return selection->stacks.n == 0;
+}
+
+static void load_stacks(SegmentLoad *segment) {
+    Load *load = segment->load;
+    uint32_t frames[STACK_DEPTH_MAX];
+    for (size_t n = 1; n <= segment->size.stacks; n++) {
+        if (segment->stacks[n] != SLOT_WANTED)
+            continue;
+        StoredStack stack = reader_stack(load->reader, n);
+        if (!stack_passes(load->selection, segment->filter, &stack)) {
+            segment->stacks[n] = SLOT_LEFT;
+            continue;
+        }
+        for (uint32_t i = 0; i < stack.depth; i++)
+            frames[i] = catalog_frame(&load->catalog, stack.frames[i]);
+        segment->stacks[n] =
+            SLOT_INDEX + profile_intern_stack(load->profile, frames, stack.depth, stack.end);
+    }
+}
+
+static void count_sample(Load *load, const ProfileSample *sample) {
+    LoadTotals *totals = load->totals;
+    int64_t cpu_ns, period_ns = load->profile->contexts.items[sample->context].period_ns;
+    if (__builtin_mul_overflow(sample->count, period_ns, &cpu_ns) ||
+        __builtin_add_overflow(totals->cpu_ns, cpu_ns, &totals->cpu_ns) ||
+        __builtin_add_overflow(totals->samples, sample->count, &totals->samples))
+        reader_damaged(load->reader, "its samples add up to centuries of CPU time");
+}
+
+static void renumber_samples(SegmentLoad *segment, size_t first) {
+    Profile *profile = segment->load->profile;
+    size_t kept = first;
+    for (size_t i = first; i < profile->samples.n; i++) {
+        ProfileSample sample = profile->samples.items[i];
+        if (segment->stacks[sample.stack] == SLOT_LEFT)
+            continue;
+        sample.stack = segment->stacks[sample.stack] - SLOT_INDEX;
+        sample.context = context_index(segment, sample.context);
+        count_sample(segment->load, &sample);
+        profile->samples.items[kept++] = sample;
+    }
+    profile->samples.n = kept;
+}
+
+static void load_segment(Load *load, StackFilter *filter, const StoredSegment *row) {
+    const StoredRun *run = reader_run(load->reader, row->run);
+    if (!filter_host(load->selection, run->host, run->labels))
+        return;
+
+    SegmentSize size = reader_enter(load->reader, row, load->scope.wanted);
+    _cleanup_free_ uint32_t *contexts = xcalloc((size_t)size.contexts + 1, sizeof(*contexts));
+    _cleanup_free_ uint32_t *stacks = xcalloc((size_t)size.stacks + 1, sizeof(*stacks));
+    SegmentLoad segment = {
+        .load = load,
+        .filter = filter,
+        .host = profile_intern(load->profile, run->host),
+        .labels = profile_intern(load->profile, run->labels),
+        .size = size,
+        .contexts = contexts,
+        .stacks = stacks,
+    };
+    size_t first = load->profile->samples.n;
+    gather_samples(&segment);
+    gather_windows(&segment);
+    load_stacks(&segment);
+    renumber_samples(&segment, first);
+}
+
+void load_samples(Load *load) {
+    _cleanup_(profile_freep) Profile *scratch = profile_new();
+    StackFilter filter = {.catalog = {.reader = load->reader, .profile = scratch}};
+    const ReaderOutline *outline = reader_outline(load->reader);
+    ARRAY_FOREACH(segment, outline->segments)
+        if (scope_has_segment(&load->scope, segment))
+            load_segment(load, &filter, segment);
+    catalog_done(&filter.catalog);
+    ARRAY_FREE(filter.passes);
+}
+
+void load_add_up(Profile *profile) {
+    /* Most stacks are seen in one context only, and those never reach the map. Both hold the index
+     * of a sample, plus one. */
+    _cleanup_free_ size_t *first_of_stack = xcalloc(profile->stacks.n, sizeof(*first_of_stack));
+    _cleanup_(map_clear) Map others = {0};
+    ProfileSample *samples = profile->samples.items;
+    size_t kept = 0;
+    for (size_t i = 0; i < profile->samples.n; i++) {
+        ProfileSample sample = samples[i];
+        size_t known = first_of_stack[sample.stack];
+        if (known == 0)
+            first_of_stack[sample.stack] = kept + 1;
+        else if (samples[known - 1].context != sample.context) {
+            uint64_t key = pair_key(sample.context, sample.stack);
+            known = map_get(&others, key);
+            if (known == 0)
+                map_put(&others, key, kept + 1);
+        }
+        if (known == 0)
+            samples[kept++] = sample;
+        else
+            samples[known - 1].count += sample.count;
+    }
+    profile->samples.n = kept;
+}

@@ -1,0 +1,20 @@
+/* Describes where a profile came from, as each file is added to it. */
+#pragma once
+
+#include "profile/load.h"
+
+/* Starts as zeroes. */
+typedef struct SourceMerge {
+    const char *first_path;      /* NULL until a file is added */
+    bool has_host;               /* whether any run has passed the filters */
+    ARRAY(ProfileSpan) recorded; /* when any of the files was being recorded */
+} SourceMerge;
+
+void source_merge_done(SourceMerge *merge);
+
+/* Refuses a file whose event is not that of the files before it. */
+int source_check_event(const SourceMerge *merge, const Load *load, const char *path, Error *error);
+/* After its samples are loaded. */
+void source_add(SourceMerge *merge, const Load *load, const char *path);
+/* Names the source, and finds its gaps. */
+void source_finish(SourceMerge *merge, const Selection *selection, Profile *profile);

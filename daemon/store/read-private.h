@@ -1,0 +1,55 @@
+/* What the parts of the reader share. */
+#pragma once
+
+#include "store/read.h"
+#include "store/schema.h"
+
+/* The longest sampling period or window, far above any that profd uses. */
+#define READER_SPAN_MAX_NS (366 * NS_PER_DAY)
+
+struct Reader {
+    Db *db;
+    char *name;
+    bool is_file;
+    int64_t bytes_left, steps_left; /* of the work that a file of this size can need */
+
+    ReaderOutline outline;
+    ARRAY(char *) texts; /* those of the outline */
+    bool has_lines;
+    ARRAY(StoredLine) lines;
+
+    sqlite3_stmt *processes; /* scans are NULL once they end */
+    StoredRange process_range;
+    int span_class; /* the one being scanned */
+
+    StoredSegment segment;
+    SegmentSize size;
+    StoredRange sample_range;
+    sqlite3_stmt *samples, *windows, *stacks;
+    int64_t stack_id; /* of the row that @stacks is on */
+    CountEntries entries;
+    uint32_t frames[STACK_DEPTH_MAX];
+};
+
+void reader_load_outline(Reader *reader);
+
+/* Accounts for @bytes handed out. Rows of a forged file can share their pages, so that a small one
+ * yields without end. */
+void reader_spend(Reader *reader, int64_t bytes);
+
+/* A column's value; a fault, and @min, if it is out of bounds. */
+int64_t column_between(Reader *reader, sqlite3_stmt *row, int column, int64_t min, int64_t max);
+const char *column_text(Reader *reader, sqlite3_stmt *row, int column);
+
+static inline int64_t column_time(Reader *reader, sqlite3_stmt *row, int column) {
+    return column_between(reader, row, column, STORED_TIME_MIN + 1, STORED_TIME_MAX - 1);
+}
+
+/* An id, a count or a size. */
+static inline int64_t column_number(Reader *reader, sqlite3_stmt *row, int column) {
+    return column_between(reader, row, column, 0, STORED_ID_MAX);
+}
+
+static inline int64_t column_span(Reader *reader, sqlite3_stmt *row, int column) {
+    return column_between(reader, row, column, 0, READER_SPAN_MAX_NS);
+}

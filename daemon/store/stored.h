@@ -1,0 +1,109 @@
+/* Rows as they lie in the tables, for the reader and for the writer of snapshots. schema.c says
+ * what their columns mean. Times are on the timeline, and integers that stand for text are the ids
+ * of strings. */
+#pragma once
+
+#include "base/row.h"
+#include "store/session.h"
+
+/* Stored times lie strictly between these, so that no sum or difference of two overflows. The
+ * upper one is in the year 2116. */
+#define STORED_TIME_MIN (-(INT64_C(1) << 61))
+#define STORED_TIME_MAX (INT64_C(1) << 62)
+/* Far above any real count, and low enough for every JSON reader to keep it exact. */
+#define STORED_ID_MAX (INT64_C(1) << 53)
+/* A frame's inlined functions and its own. Compilers stop inlining long before this. */
+#define STORED_LINES_MAX 4096
+
+/* From @since_ns up to, but not including, @until_ns. */
+typedef struct StoredRange {
+    int64_t since_ns, until_ns;
+} StoredRange;
+
+#define STORED_ALL_TIME ((StoredRange){STORED_TIME_MIN, STORED_TIME_MAX})
+
+typedef struct StoredStep {
+    int64_t time_ns, offset_ns;
+} StoredStep;
+
+typedef struct StoredRun {
+    int64_t id;
+    const char *host, *kernel, *labels;
+    uint32_t cpus;
+    int64_t period_ns;
+    StoredRange range;
+} StoredRun;
+
+typedef struct StoredSegment {
+    int64_t id, run;
+    StoredRange range;
+    bool is_session;
+} StoredSegment;
+
+typedef struct StoredSession {
+    StoredSegment segment;
+    const char *name, *event, *target, *command;
+    SessionStop stop;
+    int64_t period_ns, duration_limit_ns;
+    uint64_t size_limit_bytes, samples, size_bytes;
+} StoredSession;
+
+typedef struct StoredSnapshot {
+    const char *session, *event, *target, *command, *stop;
+    int64_t resolution_ns;
+} StoredSnapshot;
+
+typedef struct StoredLoss {
+    uint64_t samples, events;
+} StoredLoss;
+
+typedef struct StoredCgroup {
+    int64_t path, unit, container;
+} StoredCgroup;
+
+typedef struct StoredObject {
+    ObjectKind kind;
+    int64_t path, build_id, mtime_ns;
+    uint64_t size_bytes, variant;
+} StoredObject;
+
+typedef struct StoredFrame {
+    int64_t object, name;
+    uint64_t address, function;
+} StoredFrame;
+
+typedef struct StoredLine {
+    int64_t function, file;
+    uint32_t line;
+} StoredLine;
+
+typedef struct StoredStack {
+    const uint32_t *frames;
+    uint32_t depth;
+    StackEnd end;
+} StoredStack;
+
+typedef struct StoredProcess {
+    int64_t id, run, parent;
+    int32_t pid, ppid;
+    uint32_t uid;
+    int64_t comm, exe, cgroup;
+    ProcessState state;
+    int status;
+    int64_t start_ns, end_ns;      /* @end_ns is STORED_TIME_MAX if there is none */
+    int64_t cpu_ns, max_rss_bytes; /* -1: unknown */
+    const char *arguments;         /* may be NULL */
+    bool arguments_truncated;
+} StoredProcess;
+
+typedef struct StoredContext {
+    int64_t process; /* 0: unknown */
+    int32_t tid;
+    uint32_t uid;
+    int64_t thread, comm, exe, cgroup, period_ns;
+} StoredContext;
+
+typedef struct StoredSample {
+    int64_t time_ns;
+    uint32_t context, stack, weight;
+} StoredSample;
