@@ -93,9 +93,12 @@ static void gather_samples(SegmentLoad *segment) {
 }
 
 static void gather_window(SegmentLoad *segment, const StoredWindow *window) {
+    /* The first window of all begins before recording did, and so before the source does. */
+    const Scope *scope = &segment->load->scope;
+    int64_t since_ns = range_clip(scope->extent, window->range).since_ns;
     ProfileSample sample = {
-        .time_ns = scope_wall_ns(&segment->load->scope, window->range.since_ns),
-        .window_ns = window->range.until_ns - window->range.since_ns,
+        .time_ns = scope_wall_ns(scope, since_ns),
+        .window_ns = window->range.until_ns - since_ns,
     };
     for (const CountEntry *entry = window->entries; entry < window->entries + window->n; entry++) {
         sample.count = entry->count;

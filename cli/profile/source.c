@@ -126,7 +126,7 @@ void source_add(SourceMerge *merge, const Load *load, const char *path) {
 
     int64_t since_ns = scope_wall_ns(&load->scope, load->scope.covered.since_ns);
     int64_t until_ns = scope_wall_ns(&load->scope, load->scope.covered.until_ns);
-    int64_t resolution_ns = load->resolution_ns ?: facts.resolution_ns;
+    int64_t resolution_ns = MAX(load->resolution_ns, facts.resolution_ns);
     source->since_ns = first ? since_ns : MIN(source->since_ns, since_ns);
     source->until_ns = first ? until_ns : MAX(source->until_ns, until_ns);
     source->resolution_ns = MAX(source->resolution_ns, resolution_ns);
