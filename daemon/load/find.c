@@ -18,6 +18,7 @@
 #include "base/io.h"
 
 #define DELETED_SUFFIX " (deleted)"
+#define MAP_FILE_FORMAT "/proc/%d/map_files/%" PRIx64 "-%" PRIx64
 #define MEMFD_PREFIX "/memfd:"
 /* A process may have a million descriptors; one that runs code from a memfd opens it early. */
 #define FD_SCAN_MAX 1024
@@ -126,8 +127,7 @@ static bool try_memfds(Search *search, int32_t pid) {
 
 static bool try_mappings(Search *search, int32_t pid) {
     const FileRequest *request = search->request;
-    return try_path(search, "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, pid, request->start,
-                    request->end) ||
+    return try_path(search, MAP_FILE_FORMAT, pid, request->start, request->end) ||
            try_path(search, "/proc/%d/exe", pid);
 }
 
@@ -142,6 +142,12 @@ static bool try_below(Search *search, const char *root) {
            try_path(search, "%s%.*s", root, (int)(strlen(path) - strlen(DELETED_SUFFIX)), path);
 }
 
+static bool leads_to(const char *path, const struct stat *status) {
+    struct stat there;
+    return stat(path, &there) == 0 && there.st_dev == status->st_dev &&
+           there.st_ino == status->st_ino;
+}
+
 static bool try_process(Search *search, int32_t pid, Found *found) {
     if (pid <= 0)
         return false;
@@ -152,12 +158,9 @@ static bool try_process(Search *search, int32_t pid, Found *found) {
         !(startswith(search->request->path, MEMFD_PREFIX) && try_memfds(search, pid)))
         return false;
 
-    struct stat here;
     found->pid = pid;
     found->still_mapped = is_mapped && pid == search->request->pid;
-    found->is_private = stat(search->request->path, &here) < 0 ||
-                        here.st_dev != search->status.st_dev ||
-                        here.st_ino != search->status.st_ino;
+    found->is_private = !leads_to(search->request->path, &search->status);
     return true;
 }
 
@@ -172,6 +175,15 @@ int find_mapped_file(const FileRequest *request, int32_t hint_pid, Found *ret) {
     found.is_ambiguous = search.status.st_dev != request->device;
     *ret = found;
     return search.fd;
+}
+
+bool find_is_mapped(const FileRequest *request, const struct stat *status) {
+    char path[96];
+    snprintf(path, sizeof(path), MAP_FILE_FORMAT, request->pid, request->start, request->end);
+    if (leads_to(path, status))
+        return true;
+    snprintf(path, sizeof(path), "/proc/%d/exe", request->pid);
+    return leads_to(path, status);
 }
 
 static int open_debug_file(const char *root, const char *path, uid_t owner) {

@@ -1,5 +1,5 @@
-/* Finds the files behind mappings. Every function here can block, and returns a descriptor or a
- * negative errno. */
+/* Finds the files behind mappings. Every function here can block. An int that one returns is a
+ * descriptor or a negative errno. */
 #pragma once
 
 #include <sys/stat.h>
@@ -16,6 +16,8 @@ typedef struct Found {
 /* An O_PATH descriptor of the regular file that @request means. @hint_pid is another process that
  * may see it, or 0. */
 int find_mapped_file(const FileRequest *request, int32_t hint_pid, Found *ret);
+/* Whether the request's own process has the file with @status mapped at this moment. */
+bool find_is_mapped(const FileRequest *request, const struct stat *status);
 /* Opens for reading what @path_fd refers to, even if that has no name left. */
 int find_reopen(int path_fd);
 /* The separate debug file with @build_id, for reading: below the root of @pid, else ours. It must

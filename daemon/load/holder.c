@@ -116,6 +116,7 @@ int holder_open(Holder *holder, const FileRequest *request, struct stat *ret_sta
         fd = fcntl(held->fd, F_DUPFD_CLOEXEC, 0);
         held->used_ns = clock_ns(CLOCK_MONOTONIC);
         *ret_found = held->found;
+        ret_found->still_mapped = false; /* that was another request, at another time */
     }
     pthread_mutex_unlock(&holder->lock);
 

@@ -71,7 +71,7 @@ int library_check(const Library *library, const FileRequest *request, FileAnswer
         .ctime_ns = timespec_ns(status.st_ctim),
     };
     answer->deleted = status.st_nlink == 0;
-    answer->still_mapped = found.still_mapped;
+    answer->still_mapped = found.still_mapped || find_is_mapped(request, &status);
     return 0;
 }
 

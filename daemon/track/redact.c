@@ -135,12 +135,20 @@ static const char *closing_quote(const Scan *scan, const char *at, char quote) {
     return at;
 }
 
+/* The same for quotes that are themselves escaped. The result points at the backslash. */
+static const char *closing_escaped_quote(const Scan *scan, const char *at, char quote) {
+    return memmem(at, scan->end - at, (char[]){'\\', quote}, 2) ?: scan->end;
+}
+
 static const char *shell_word_end(const Scan *scan, const char *at) {
     while (at < scan->end && !is(*at, BLANK | OPERATOR)) {
-        if (is(*at, QUOTE))
+        if (is(*at, QUOTE)) {
             at = closing_quote(scan, at + 1, *at);
-        else if (*at == '\\' && at + 1 < scan->end)
-            at = is(at[1], QUOTE) ? closing_quote(scan, at + 2, at[1]) - 1 : at + 1;
+        } else if (*at == '\\' && at + 1 < scan->end) {
+            if (is(at[1], QUOTE))
+                at = closing_escaped_quote(scan, at + 2, at[1]);
+            at += at < scan->end;
+        }
         at += at < scan->end;
     }
     return at;
@@ -241,10 +249,8 @@ static const char *scan_field(Scan *scan, const char *end) {
         return end;
 
     at = skip(scan, skip(scan, at, SEPARATOR), BLANK);
-    if (has(at, scan->end, "\\\"")) {
-        const char *close = memmem(at + 2, scan->end - (at + 2), "\\\"", 2);
-        return hide(scan, at + 2, close ?: scan->end);
-    }
+    if (has(at, scan->end, "\\\""))
+        return hide(scan, at + 2, closing_escaped_quote(scan, at + 2, '"'));
     if (at < scan->end && is(*at, QUOTE))
         return hide(scan, at + 1, closing_quote(scan, at + 1, *at));
     if (at < scan->end && *at == '{') /* its own fields are judged in turn */

@@ -1,0 +1,117 @@
+#include "base/clock.h"
+#include "config.h"
+#include "playground.h"
+
+static Error error;
+
+static Config *load(const char *text, const char *setting) {
+    playground_write("p.conf", text);
+    ConfigList settings = {.items = (char **)&setting, .n = setting != NULL};
+    Config *config = NULL;
+    config_load("p.conf", &settings, &config, &error);
+    return config;
+}
+
+static void assert_list(const ConfigList *list, const char *expected) {
+    _cleanup_array_ Buffer joined = {0};
+    for (size_t i = 0; i < list->n; i++)
+        buffer_printf(&joined, "%s|", list->items[i]);
+    assert_string_equal(buffer_string(&joined), expected);
+}
+
+static void defaults_are_as_documented(_unused_ void **state) {
+    _cleanup_(config_freep) Config *config = load("PushURL=x\nPushArguments=yes\n", NULL);
+    assert_int_equal(config->frequency, 19);
+    assert_false(config->frame_pointers);
+    assert_int_equal(config->arguments, ARGUMENTS_REDACTED);
+    assert_int_equal(config->max_size_bytes, GIB);
+    assert_int_equal(config->max_age_ns, 30 * NS_PER_DAY);
+    assert_float_equal(config->keep_free_share, 0.05, 1e-6);
+}
+
+static void spellings_give_the_same_result(_unused_ void **state) {
+    static const char *const texts[] = {
+        "MaxSize=2G\nUnwind=frame-pointer\nLabels=a=1 b=2",
+        "\xef\xbb\xbfMaxSize=2g\r\nUnwind=frame-pointer\r\nLabels=a=1\r\nLabels=b=2\r\n",
+        "[profd]\nmaxsize = 2 GB # it's big\n  UNWIND=Frame-Pointer\n\tLabels=a=1,b=2 ; two\n",
+        "# one\n; two\nMaxSize=\"2G\"\nUnwind='frame-pointer'\nLabels=\"a=1 b=2\"\n",
+    };
+    for (size_t i = 0; i < ELEMENTSOF(texts); i++) {
+        _cleanup_(config_freep) Config *config = load(texts[i], NULL);
+        assert_non_null(config);
+        assert_int_equal(config->max_size_bytes, 2 * GIB);
+        assert_true(config->frame_pointers);
+        assert_list(&config->labels, "a=1|b=2|");
+    }
+}
+
+static void long_lines_are_whole(_unused_ void **state) {
+    _cleanup_free_ char *text = xasprintf("Labels=a=%050000d\nFrequency=7", 1);
+    _cleanup_(config_freep) Config *config = load(text, NULL);
+    assert_int_equal(strlen(config->labels.items[0]), 50002);
+    assert_int_equal(config->frequency, 7);
+}
+
+static void later_settings_win_and_empty_ones_reset(_unused_ void **state) {
+    playground_write("p.conf.d/20.conf", "Frequency=3\nMaxAge=1h\nLabels=a=2 t=\"x # y\"");
+    playground_write("p.conf.d/10.conf", "Frequency=2\nMaxSize=\nExcludeCgroup=\n"
+                                         "ExcludeCgroup=b.slice/ /sys/fs/cgroup/c//d\nKeepFree=1G");
+    playground_write("p.conf.d/30.conf.bak", "Frequency=4");
+    _cleanup_(config_freep) Config *config =
+        load("Frequency=1\nMaxSize=5M\nExcludeCgroup=/a\nLabels=a=1", "maxage=2h");
+    assert_int_equal(config->frequency, 3);
+    assert_int_equal(config->max_size_bytes, GIB);
+    assert_int_equal(config->max_age_ns, 2 * NS_PER_HOUR);
+    assert_true(config->keep_free_bytes == GIB && config->keep_free_share == 0);
+    assert_list(&config->exclude_cgroups, "/b.slice|/c/d|");
+    assert_list(&config->labels, "a=2|t=x # y|");
+}
+
+static void unknown_key_warns_in_a_file_and_fails_in_set(_unused_ void **state) {
+    playground_begin_log();
+    _cleanup_(config_freep) Config *config = load("\r\nFrequenzy=1\r\n", NULL);
+    assert_non_null(strstr(playground_end_log(), "p.conf:2: unknown key 'Frequenzy'"));
+    assert_non_null(config);
+    assert_null(load("", "Frequenzy=1"));
+    assert_non_null(strstr(error.cure, "Frequency"));
+    assert_null(load("", "Frequency"));
+}
+
+static void bad_values_are_named_with_place_and_cure(_unused_ void **state) {
+    static const char *const lines[] = {
+        "Frequency=-1",        "Frequency=10001", "MaxSize=1023K",
+        "MaxSize=lots",        "MaxAge=0",        "KeepFree=100%",
+        "KeepFree=nan%",       "Unwind=dwarf",    "Arguments=some",
+        "Labels=alone",        "Labels=a=\"open", "ExcludeCgroup=/",
+        "ExcludeCgroup=/a/..", "no setting",
+    };
+    for (size_t i = 0; i < ELEMENTSOF(lines); i++) {
+        _cleanup_free_ char *text = xasprintf("\n\n%s\n", lines[i]);
+        assert_null(load(text, NULL));
+        assert_non_null(startswith(error.message, "p.conf:3: "));
+        assert_non_null(strstr(error.message, (strchr(lines[i], '=') ?: lines[i]) + 1));
+        assert_true(error.cure[0]);
+    }
+}
+
+static void wrong_files_are_refused(_unused_ void **state) {
+    Config *config;
+    assert_int_equal(config_load("absent", NULL, &config, &error), -ENOENT);
+    assert_int_equal(config_load("/dev/zero", NULL, &config, &error), -EFBIG);
+    playground_write_bytes("wide", "\xff\xfeM\0a\0", 6);
+    assert_int_equal(config_load("wide", NULL, &config, &error), -EINVAL);
+    assert_non_null(strstr(error.message, "UTF-16"));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        playground_test(defaults_are_as_documented),
+        playground_test(spellings_give_the_same_result),
+        playground_test(long_lines_are_whole),
+        playground_test(later_settings_win_and_empty_ones_reset),
+        playground_test(unknown_key_warns_in_a_file_and_fails_in_set),
+        playground_test(bad_values_are_named_with_place_and_cure),
+        playground_test(wrong_files_are_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
