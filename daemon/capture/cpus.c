@@ -1,0 +1,158 @@
+#include "capture/cpus.h"
+
+#include <bpf/libbpf.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+
+#include "base/clock.h"
+#include "capture/perf.h"
+
+/* A process costs the side band under 1 KB, and the daemon is woken at a quarter. */
+#define SIDE_BAND_SIZE_SMALL_HOST MIB
+#define SIDE_BAND_SIZE_LARGE_HOST (256 * KIB)
+#define SMALL_HOST_CPUS 8
+
+typedef struct Sampling {
+    int64_t period_ns; /* 0: the slot is free */
+    bool cycles;
+} Sampling;
+
+typedef struct Cpu {
+    SideBand *side_band;   /* NULL while it is offline */
+    int links[SLOT_COUNT]; /* each keeps its perf event open */
+} Cpu;
+
+struct Cpus {
+    Probes *probes;
+    int epoll_fd;
+    Sampling slots[SLOT_COUNT];
+    unsigned n;
+    Cpu cpus[];
+};
+
+static int cpu_start_sampling(Cpus *cpus, unsigned index, unsigned slot, Error *error) {
+    const Sampling *sampling = &cpus->slots[slot];
+    struct perf_event_attr attributes = {
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = sampling->period_ns,
+        .disabled = 1,
+    };
+    if (sampling->cycles) {
+        attributes.type = PERF_TYPE_HARDWARE;
+        attributes.config = PERF_COUNT_HW_CPU_CYCLES;
+        attributes.freq = 1;
+        attributes.sample_freq = MAX(NS_PER_SECOND / sampling->period_ns, 1);
+    }
+    _cleanup_close_ int fd = perf_open(&attributes, index, error);
+    if (fd < 0)
+        return fd;
+
+    _cleanup_close_ int link =
+        probes_attach_sampler(cpus->probes, fd, COOKIE(slot, sampling->period_ns));
+    if (link < 0 || ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) < 0)
+        return error_set(error, -errno, "cannot attach the sampler on CPU %u: %m", index);
+    cpus->cpus[index].links[slot] = TAKE_FD(link);
+    return 0;
+}
+
+static void cpu_close(Cpus *cpus, Cpu *cpu) {
+    if (cpu->side_band)
+        epoll_ctl(cpus->epoll_fd, EPOLL_CTL_DEL, side_band_fd(cpu->side_band), NULL);
+    side_band_free(TAKE_PTR(cpu->side_band));
+    for (unsigned slot = 0; slot < SLOT_COUNT; slot++)
+        closep(&cpu->links[slot]);
+}
+
+static int cpu_open(Cpus *cpus, unsigned index, Error *error) {
+    Cpu *cpu = &cpus->cpus[index];
+    size_t size =
+        cpus->n <= SMALL_HOST_CPUS ? SIDE_BAND_SIZE_SMALL_HOST : SIDE_BAND_SIZE_LARGE_HOST;
+    int r = side_band_new(index, size, &cpu->side_band, error);
+    if (r < 0)
+        return r;
+
+    struct epoll_event watch = {.events = EPOLLIN | EPOLLET};
+    if (epoll_ctl(cpus->epoll_fd, EPOLL_CTL_ADD, side_band_fd(cpu->side_band), &watch) < 0)
+        r = error_set(error, -errno, "cannot watch a perf buffer: %m");
+    for (unsigned slot = 0; r >= 0 && slot < SLOT_COUNT; slot++)
+        if (cpus->slots[slot].period_ns > 0)
+            r = cpu_start_sampling(cpus, index, slot, error);
+    if (r < 0)
+        cpu_close(cpus, cpu);
+    return r;
+}
+
+int cpus_new(Probes *probes, int epoll_fd, Cpus **ret, Error *error) {
+    int possible = libbpf_num_possible_cpus();
+    if (possible < 0)
+        return error_with_cure(error, possible, "Mount sysfs on /sys.", "cannot count the CPUs: %s",
+                               strerror(-possible));
+
+    Cpus *cpus = xcalloc(1, sizeof(Cpus) + possible * sizeof(Cpu));
+    cpus->probes = probes;
+    cpus->epoll_fd = epoll_fd;
+    cpus->n = possible;
+    for (unsigned i = 0; i < cpus->n; i++)
+        memset(cpus->cpus[i].links, -1, sizeof(cpus->cpus[i].links));
+
+    for (unsigned i = 0; i < cpus->n; i++) {
+        int r = cpu_open(cpus, i, error);
+        if (r < 0 && r != -ENODEV) {
+            cpus_free(cpus);
+            return r;
+        }
+    }
+    *ret = cpus;
+    return 0;
+}
+
+void cpus_free(Cpus *cpus) {
+    for (unsigned i = 0; cpus && i < cpus->n; i++)
+        cpu_close(cpus, &cpus->cpus[i]);
+    free(cpus);
+}
+
+int cpus_start_sampling(Cpus *cpus, unsigned slot, bool cycles, int64_t period_ns, Error *error) {
+    cpus->slots[slot] = (Sampling){period_ns, cycles};
+    for (unsigned i = 0; i < cpus->n; i++) {
+        int r = cpus->cpus[i].side_band ? cpu_start_sampling(cpus, i, slot, error) : 0;
+        if (r < 0 && r != -ENODEV) {
+            cpus_stop_sampling(cpus, slot);
+            return r;
+        }
+    }
+    return 0;
+}
+
+void cpus_stop_sampling(Cpus *cpus, unsigned slot) {
+    cpus->slots[slot] = (Sampling){0};
+    for (unsigned i = 0; i < cpus->n; i++)
+        closep(&cpus->cpus[i].links[slot]);
+}
+
+void cpus_read_side_bands(Cpus *cpus, Queue *queue, SideBandLoss *loss) {
+    for (unsigned i = 0; i < cpus->n; i++)
+        if (cpus->cpus[i].side_band)
+            side_band_read(cpus->cpus[i].side_band, queue, loss);
+}
+
+bool cpus_refresh(Cpus *cpus) {
+    bool returned = false;
+    for (unsigned i = 0; i < cpus->n; i++) {
+        Cpu *cpu = &cpus->cpus[i];
+        if (cpu->side_band && side_band_is_alive(cpu->side_band))
+            continue;
+
+        cpu_close(cpus, cpu);
+        Error error;
+        int r = cpu_open(cpus, i, &error);
+        if (r >= 0) {
+            log_info("CPU %u is online; sampling it", i);
+            returned = true;
+        } else if (r != -ENODEV) {
+            error_log(LOG_WARNING, &error);
+        }
+    }
+    return returned;
+}

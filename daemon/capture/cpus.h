@@ -1,0 +1,19 @@
+/* The perf events of every CPU: its side band, and a sampler for each slot in use. They follow CPUs
+ * as those go offline and return. */
+#pragma once
+
+#include "capture/probes.h"
+#include "capture/side-band.h"
+
+typedef struct Cpus Cpus;
+
+/* Side bands are added to @epoll_fd. */
+int cpus_new(Probes *probes, int epoll_fd, Cpus **ret, Error *error);
+void cpus_free(Cpus *cpus);
+
+int cpus_start_sampling(Cpus *cpus, unsigned slot, bool cycles, int64_t period_ns, Error *error);
+void cpus_stop_sampling(Cpus *cpus, unsigned slot);
+
+void cpus_read_side_bands(Cpus *cpus, Queue *queue, SideBandLoss *loss);
+/* Reopens the events of CPUs that have come online. True if there was one: it has run unseen. */
+bool cpus_refresh(Cpus *cpus);

@@ -1,0 +1,40 @@
+#include "capture/perf.h"
+
+#include <sys/syscall.h>
+#include <time.h>
+
+#include "base/host.h"
+
+static int explain_refusal(int code, Error *error) {
+    long paranoid = 0;
+    if (host_sysctl("kernel/perf_event_paranoid", &paranoid) >= 0 && paranoid > 2)
+        return error_with_cure(
+            error, code, "Give profd CAP_SYS_ADMIN, or run: sysctl kernel.perf_event_paranoid=2",
+            "cannot open perf events: kernel.perf_event_paranoid is %ld, which "
+            "allows them only with CAP_SYS_ADMIN",
+            paranoid);
+    return error_with_cure(error, code, "Run it with sudo, or give it CAP_PERFMON.",
+                           "cannot open perf events: permission denied");
+}
+
+int perf_open(struct perf_event_attr *attributes, unsigned cpu, Error *error) {
+    attributes->size = sizeof(*attributes);
+    attributes->use_clockid = 1;
+    attributes->clockid = CLOCK_BOOTTIME;
+
+    int fd = (int)syscall(SYS_perf_event_open, attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    if (fd >= 0)
+        return fd;
+
+    int code = -errno;
+    if (code == -ENODEV)
+        return code;
+    if (code == -EACCES || code == -EPERM)
+        return explain_refusal(code, error);
+    if (attributes->type == PERF_TYPE_HARDWARE && (code == -ENOENT || code == -EOPNOTSUPP))
+        return error_with_cure(error, code, "Use -e cpu-clock, which works everywhere.",
+                               "cannot sample cycles: this machine has no PMU that counts them, as "
+                               "is usual in a virtual machine");
+    return error_with_cure(error, code, "Run `profctl check` to see what this host lacks.",
+                           "cannot open a perf event on CPU %u: %s", cpu, strerror(-code));
+}

@@ -1,0 +1,27 @@
+/* Events from the side band and from /proc, kept until the ring's records catch up with them. */
+#pragma once
+
+#include "base/event.h"
+#include "base/memory.h"
+
+typedef struct QueuedEvent {
+    Event event;
+    uint64_t sequence; /* keeps the order of events with equal times */
+    void *storage;     /* what the event points to */
+} QueuedEvent;
+
+/* All zeroes is an empty queue. */
+typedef struct Queue {
+    ARRAY(QueuedEvent *) events;
+    size_t head;
+    uint64_t sequence;
+} Queue;
+
+void queue_done(Queue *queue);
+/* Takes @storage, which may be NULL. */
+void queue_push(Queue *queue, const Event *event, void *storage);
+/* Puts what was pushed in order. */
+void queue_sort(Queue *queue);
+/* The oldest event, if it is no later than @until_ns. It lives until queue_pop(). */
+const Event *queue_peek(const Queue *queue, int64_t until_ns);
+void queue_pop(Queue *queue);
