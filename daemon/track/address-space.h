@@ -1,0 +1,28 @@
+/* A process's executable mappings.
+ *
+ * An address space is a value. Taking a reference copies it, in constant time, and a later insert
+ * changes only the copy that it is given: that is how a fork shares its parent's mappings, and how
+ * a waiting sample keeps those of its moment. NULL is the empty one. */
+#pragma once
+
+#include "track/files.h"
+
+typedef struct Mapping {
+    uint64_t start, end, file_offset;
+    int64_t time_ns;
+    Claim *claim; /* NULL for memory with no file */
+} Mapping;
+
+static inline uint64_t mapping_offset(const Mapping *mapping, uint64_t address) {
+    return address - mapping->start + mapping->file_offset;
+}
+
+typedef struct AddressSpace AddressSpace;
+
+AddressSpace *address_space_ref(AddressSpace *space);
+void address_space_unref(AddressSpace *space);
+
+/* Replaces whatever @mapping overlaps, and takes a reference to its claim. */
+void address_space_insert(AddressSpace **space, const Mapping *mapping);
+const Mapping *address_space_find(const AddressSpace *space, uint64_t address);
+size_t address_space_count(const AddressSpace *space);

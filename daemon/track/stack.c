@@ -1,0 +1,202 @@
+#include "track/stack.h"
+
+#include "base/memory.h"
+#include "track/kernel.h"
+#include "track/unwind.h"
+
+#define FRAMES_BUDGET_BYTES MIB
+
+struct StackBuilder {
+    const Sink *sink;
+    Kernel *kernel;
+    Map kernel_frames, anonymous_frames; /* by address, the id plus one */
+    Stack stack;
+};
+
+StackBuilder *stack_builder_new(const Sink *sink, const char *root) {
+    StackBuilder *builder = NEW(StackBuilder);
+    builder->sink = sink;
+    builder->kernel = kernel_new(root);
+    return builder;
+}
+
+void stack_builder_free(StackBuilder *builder) {
+    stack_builder_forget_ids(builder);
+    kernel_free(builder->kernel);
+    free(builder);
+}
+
+void stack_builder_forget_ids(StackBuilder *builder) {
+    map_clear(&builder->kernel_frames);
+    map_clear(&builder->anonymous_frames);
+}
+
+void stack_builder_kernel_code(StackBuilder *builder, const Event *event) {
+    kernel_announce(builder->kernel, event->kernel_code.address, event->kernel_code.size,
+                    event->kernel_code.name);
+    map_clear(&builder->kernel_frames);
+}
+
+void stack_builder_refresh(StackBuilder *builder) {
+    if (kernel_refresh(builder->kernel) ||
+        map_size_bytes(&builder->kernel_frames) + map_size_bytes(&builder->anonymous_frames) >
+            FRAMES_BUDGET_BYTES)
+        stack_builder_forget_ids(builder);
+}
+
+bool stack_builder_has_kernel_names(StackBuilder *builder) {
+    return kernel_has_names(builder->kernel);
+}
+
+static uint32_t store_frame(const Sink *sink, const ObjectRow *object, FrameRow *frame) {
+    frame->object_id = sink->object(sink->userdata, object);
+    return sink->frame(sink->userdata, frame);
+}
+
+static uint32_t kernel_frame(StackBuilder *builder, uint64_t address) {
+    uint64_t cached = map_get(&builder->kernel_frames, address);
+    if (cached == 0) {
+        ObjectRow object;
+        FrameRow frame;
+        kernel_describe(builder->kernel, address, &object, &frame);
+        cached = store_frame(builder->sink, &object, &frame) + UINT64_C(1);
+        map_put(&builder->kernel_frames, address, cached);
+    }
+    return cached - 1;
+}
+
+/* Code with no file has no functions to tell apart: a mapping is one frame, and so is all that lies
+ * in none. */
+static uint32_t anonymous_frame(StackBuilder *builder, const Mapping *mapping) {
+    uint64_t address = mapping ? mapping->start : 0;
+    uint64_t cached = map_get(&builder->anonymous_frames, address);
+    if (cached == 0) {
+        ObjectRow object = {OBJECT_ANONYMOUS, mapping ? "[anon]" : "[unknown]", .build_id = ""};
+        FrameRow frame = {.address = address, .function = address, .name = ""};
+        cached = store_frame(builder->sink, &object, &frame) + UINT64_C(1);
+        map_put(&builder->anonymous_frames, address, cached);
+    }
+    return cached - 1;
+}
+
+/* One pass over a sample's user frames. */
+typedef struct Walk {
+    StackBuilder *builder;
+    Stack *stack;
+    const StackOwner *owner;
+    bool may_wait;
+    size_t first; /* the index of the innermost user frame */
+
+    /* Of the last frame. Its caller is usually in the same mapping. */
+    const Mapping *mapping;
+    Object *object;
+    ObjectFrame frame;
+} Walk;
+
+static bool walk_stop(Walk *walk, StackEnd end) {
+    walk->stack->end = end;
+    return false;
+}
+
+static bool walk_enter_mapping(Walk *walk, uint64_t address) {
+    Stack *stack = walk->stack;
+    const Mapping *mapping = walk->mapping = address_space_find(walk->owner->space, address);
+    walk->object = NULL;
+    if (!mapping) {
+        /* The innermost address is real. A further one may be anything that lay on the stack. */
+        if (stack->depth == walk->first)
+            stack->frames[stack->depth++] = anonymous_frame(walk->builder, NULL);
+        return walk_stop(walk, STACK_CUT_NO_MAPPING);
+    }
+    if (!mapping->claim)
+        return true;
+
+    const void *awaited;
+    FileHint hint = {walk->owner->pid, walk->owner->ppid, mapping->start, mapping->end};
+    walk->object = claim_resolve(mapping->claim, mapping->time_ns, &hint, &awaited);
+    if (walk->object)
+        return true;
+
+    if (walk->may_wait)
+        stack->awaited = awaited;
+    else
+        stack->frames[stack->depth++] =
+            object_frame(claim_unreadable(mapping->claim), mapping_offset(mapping, address)).id;
+    return walk_stop(walk, STACK_CUT_OVERLOAD);
+}
+
+/* Adds the frame at @address. False if the stack ends with it, or before it. */
+static bool walk_push(Walk *walk, uint64_t address) {
+    if (walk->stack->depth == STACK_DEPTH_MAX)
+        return walk_stop(walk, STACK_CUT_DEPTH);
+    bool same = walk->mapping && address >= walk->mapping->start && address < walk->mapping->end;
+    if (!same && !walk_enter_mapping(walk, address))
+        return false;
+
+    if (walk->object)
+        walk->frame = object_frame(walk->object, mapping_offset(walk->mapping, address));
+    else
+        walk->frame = (ObjectFrame){.id = anonymous_frame(walk->builder, walk->mapping)};
+    walk->stack->frames[walk->stack->depth++] = walk->frame.id;
+    return true;
+}
+
+/* JITs that keep code and data apart run it from a memfd, which is no ELF file. */
+static bool walk_is_in_generated_code(const Walk *walk) {
+    return !walk->object || (!walk->object->table && startswith(walk->object->path, "/memfd:"));
+}
+
+static void walk_copy(Walk *walk, const EventSample *sample) {
+    Unwinder unwinder;
+    unwinder_init(&unwinder, sample);
+    while (walk_push(walk, unwinder_address(&unwinder))) {
+        bool stepped = false;
+        if (walk->frame.rule)
+            stepped = unwinder_step(&unwinder, walk->frame.rule, walk->frame.saves);
+        else if (walk_is_in_generated_code(walk))
+            stepped = unwinder_step_by_frame_pointer(&unwinder);
+        else
+            unwinder.end = STACK_CUT_NO_FILE;
+        if (!stepped) {
+            walk_stop(walk, unwinder.end);
+            return;
+        }
+    }
+}
+
+static void walk_callchain(Walk *walk, const EventSample *sample) {
+    const uint64_t *chain = sample->user;
+    for (size_t i = 0; i < sample->user_size / sizeof(*chain); i++) {
+        bool returns = i > 0 || (sample->flags & SAMPLE_IN_SYSCALL);
+        if (!walk_push(walk, chain[i] - returns)) {
+            if (i > 0 && walk->stack->end == STACK_CUT_NO_MAPPING)
+                break;
+            return;
+        }
+        if (walk->frame.rule && walk->frame.rule->cfa == TABLE_CFA_OUTERMOST) {
+            walk_stop(walk, STACK_COMPLETE);
+            return;
+        }
+    }
+    walk_stop(walk, STACK_CUT_FRAME_POINTER);
+}
+
+const Stack *stack_build(StackBuilder *builder, const EventSample *sample, const StackOwner *owner,
+                         bool may_wait) {
+    Stack *stack = &builder->stack;
+    stack->awaited = NULL;
+    stack->end = STACK_KERNEL_ONLY;
+    for (stack->depth = 0; stack->depth < sample->kernel_depth; stack->depth++)
+        stack->frames[stack->depth] =
+            kernel_frame(builder, sample->kernel[stack->depth] - (stack->depth > 0));
+
+    Walk walk = {builder, stack, owner, may_wait, .first = stack->depth};
+    if (sample->flags & SAMPLE_COPY)
+        walk_copy(&walk, sample);
+    else if (sample->flags & SAMPLE_CALLCHAIN)
+        walk_callchain(&walk, sample);
+
+    if (stack->depth == 0)
+        stack->frames[stack->depth++] = anonymous_frame(builder, NULL);
+    return stack;
+}

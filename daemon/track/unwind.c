@@ -1,0 +1,147 @@
+/* A wrong frame is worse than a missing one. Each register is either known or not; a step that
+ * needs an unknown one, reads outside the copy, or fails to move up the stack ends it, with the
+ * reason. */
+#include "track/unwind.h"
+
+#include <assert.h>
+
+static_assert(TABLE_REGISTER_COUNT == REGISTER_COUNT, "tables and samples share register numbers");
+
+void unwinder_init(Unwinder *unwinder, const EventSample *sample) {
+    const Arch *arch = arch_of_sample(sample);
+    *unwinder = (Unwinder){
+        .arch = arch,
+        .sample = sample,
+        .known = (2U << arch->return_address) - 1,
+        .returns = sample->flags & SAMPLE_IN_SYSCALL,
+    };
+    uint64_t mask = arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
+    for (unsigned i = 0; i <= arch->return_address; i++)
+        unwinder->registers[i] = sample->registers[arch->from_sample[i]] & mask;
+}
+
+static bool stop(Unwinder *unwinder, StackEnd end) {
+    unwinder->end = end;
+    return false;
+}
+
+static bool is_known(const Unwinder *unwinder, unsigned number) {
+    return unwinder->known >> number & 1;
+}
+
+static inline bool read_word(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
+    const EventSample *sample = unwinder->sample;
+    uint64_t offset = address - sample->copy_address;
+    if (offset >= sample->user_size || sample->user_size - offset < unwinder->arch->word_size)
+        return false;
+
+    const uint8_t *at = (const uint8_t *)sample->user + offset;
+    if (unwinder->arch->word_size == 8) {
+        memcpy(ret, at, 8);
+    } else {
+        uint32_t word;
+        memcpy(&word, at, 4);
+        *ret = word;
+    }
+    return true;
+}
+
+/* Runtimes end a stack with a null return address or frame pointer; so does a page not copied. */
+static bool stop_at_null(Unwinder *unwinder) {
+    return stop(unwinder, unwinder->sample->flags & SAMPLE_HOLES ? STACK_CUT_COPY : STACK_COMPLETE);
+}
+
+static bool find_cfa(Unwinder *unwinder, const TableRule *rule, uint64_t *ret) {
+    if (!is_known(unwinder, rule->cfa_register))
+        return stop(unwinder, STACK_CUT_NO_RULE);
+    uint64_t cfa = unwinder->registers[rule->cfa_register] + rule->cfa_offset;
+
+    if (rule->cfa == TABLE_CFA_INDIRECT) {
+        if (!read_word(unwinder, cfa, &cfa))
+            return stop(unwinder, STACK_CUT_COPY);
+        cfa += rule->cfa_addend;
+    } else if (rule->cfa == TABLE_CFA_PLT) {
+        if ((int32_t)(unwinder->registers[unwinder->arch->return_address] & 15) >= rule->cfa_addend)
+            cfa += unwinder->arch->word_size;
+    }
+    *ret = cfa;
+    return true;
+}
+
+static inline bool restore(const Unwinder *unwinder, const TableSave *save, uint64_t cfa,
+                           uint64_t *ret) {
+    if (save->kind == TABLE_SAVE_AT_CFA)
+        return read_word(unwinder, cfa + save->offset, ret);
+    if (save->kind == TABLE_SAVE_CFA) {
+        *ret = cfa + save->offset;
+        return true;
+    }
+    if (save->kind == TABLE_SAVE_LOST || !is_known(unwinder, save->base))
+        return false;
+    *ret = unwinder->registers[save->base] + save->offset;
+    return save->kind == TABLE_SAVE_REGISTER || read_word(unwinder, *ret, ret);
+}
+
+static bool step_by_rule(Unwinder *unwinder, const TableRule *rule, const TableSave *saves) {
+    const Arch *arch = unwinder->arch;
+    uint64_t cfa, values[UINT8_MAX];
+    if (!find_cfa(unwinder, rule, &cfa))
+        return false;
+
+    /* Saves refer to this frame's registers, so none is replaced until all have been read. */
+    uint32_t known = (unwinder->known & arch->callee_saved) | 1U << arch->stack_pointer;
+    bool returns_by_register = false;
+    for (unsigned i = 0; i < rule->n_saves; i++) {
+        uint32_t bit = 1U << saves[i].target;
+        values[i] = 0;
+        known = restore(unwinder, &saves[i], cfa, &values[i]) ? known | bit : known & ~bit;
+        if (saves[i].target == arch->return_address)
+            returns_by_register = saves[i].kind == TABLE_SAVE_REGISTER;
+    }
+    uint64_t old_sp = TAKE_VALUE(unwinder->registers[arch->stack_pointer], cfa);
+    for (unsigned i = 0; i < rule->n_saves; i++)
+        unwinder->registers[saves[i].target] = values[i];
+    unwinder->known = known;
+    unwinder->returns = !(rule->flags & TABLE_RULE_SIGNAL);
+
+    if (!is_known(unwinder, arch->return_address) || !is_known(unwinder, arch->stack_pointer))
+        return stop(unwinder, STACK_CUT_COPY);
+    /* A signal handler may have a stack of its own, and vfork() has popped its return address. */
+    uint64_t sp = unwinder->registers[arch->stack_pointer];
+    if (unwinder->returns && (sp < old_sp || (sp == old_sp && !returns_by_register)))
+        return stop(unwinder, STACK_CUT_NO_RULE);
+    return unwinder->registers[arch->return_address] != 0 || stop_at_null(unwinder);
+}
+
+bool unwinder_step_by_frame_pointer(Unwinder *unwinder) {
+    const Arch *arch = unwinder->arch;
+    uint64_t *registers = unwinder->registers, frame = registers[arch->frame_pointer];
+    if (!is_known(unwinder, arch->frame_pointer) || frame < registers[arch->stack_pointer] ||
+        frame % arch->word_size != 0)
+        return stop(unwinder, STACK_CUT_NO_RULE);
+
+    if (!read_word(unwinder, frame, &registers[arch->frame_pointer]) ||
+        !read_word(unwinder, frame + arch->word_size, &registers[arch->return_address]))
+        return stop(unwinder, STACK_CUT_COPY);
+    registers[arch->stack_pointer] = frame + UINT64_C(2) * arch->word_size;
+    unwinder->known =
+        1U << arch->stack_pointer | 1U << arch->frame_pointer | 1U << arch->return_address;
+    unwinder->returns = true;
+    return registers[arch->return_address] != 0 || stop(unwinder, STACK_CUT_NO_RULE);
+}
+
+bool unwinder_step(Unwinder *unwinder, const TableRule *rule, const TableSave *saves) {
+    unsigned frame_pointer = unwinder->arch->frame_pointer;
+    switch (rule->cfa) {
+    case TABLE_CFA_NONE:
+        return stop(unwinder, STACK_CUT_NO_RULE);
+    case TABLE_CFA_OUTERMOST:
+        return stop(unwinder, STACK_COMPLETE);
+    case TABLE_CFA_FRAME_POINTER:
+        if (is_known(unwinder, frame_pointer) && unwinder->registers[frame_pointer] == 0)
+            return stop_at_null(unwinder);
+        return unwinder_step_by_frame_pointer(unwinder);
+    default:
+        return step_by_rule(unwinder, rule, saves);
+    }
+}
