@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "base/cgroup.h"
+
 typedef bool Matcher(const char *wanted, const char *text);
 
 /* An empty list lets everything pass. */
@@ -41,22 +43,14 @@ static bool cgroup_matches(const char *root, const char *path) {
     const char *mounted = startswith(root, "/sys/fs/cgroup");
     if (mounted && (*mounted == '/' || !*mounted))
         root = mounted;
-    root += strspn(root, "/");
-    size_t length = strlen(root);
-    while (length > 0 && root[length - 1] == '/')
-        length--;
-    if (*path++ != '/')
-        return false;
-    return length == 0 ||
-           (strncmp(path, root, length) == 0 && (path[length] == '/' || !path[length]));
+    return *path && cgroup_is_within(path, root);
 }
 
 /* A slice, or a service that holds units of its own, is found in the cgroup's path. */
 static bool unit_matches(const char *wanted, const char *unit, const char *cgroup) {
-    _cleanup_free_ char *service = xasprintf("%s.service", wanted);
-    return (unit[0] && (glob_matches(wanted, unit) || glob_matches(service, unit))) ||
-           has_part(cgroup, '/', service, strlen(service)) ||
-           (strchr(wanted, '.') && has_part(cgroup, '/', wanted, strlen(wanted)));
+    _cleanup_free_ char *name = cgroup_unit_name(wanted);
+    return (unit[0] && (glob_matches(wanted, unit) || glob_matches(name, unit))) ||
+           cgroup_is_in_unit(cgroup, name);
 }
 
 static bool filter_unit(const Selection *selection, const char *unit, const char *cgroup) {

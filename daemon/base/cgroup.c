@@ -1,5 +1,7 @@
 #include "base/cgroup.h"
 
+#include "base/memory.h"
+
 /* Runtimes name a container's cgroup by its id: bare, or after one of these and, under systemd, as
  * a scope. The monitors' cgroups (crio-conmon-ID, libpod-conmon-ID) are outside the container. */
 static const char *const RUNTIME_PREFIXES[] = {
@@ -47,4 +49,30 @@ CgroupOwner cgroup_owner(const char *path) {
         path += length + (path[length] == '/');
     }
     return owner;
+}
+
+bool cgroup_is_within(const char *path, const char *ancestor) {
+    path += strspn(path, "/");
+    ancestor += strspn(ancestor, "/");
+    size_t length = strlen(ancestor);
+    while (length > 0 && ancestor[length - 1] == '/')
+        length--;
+    return length == 0 ||
+           (strncmp(path, ancestor, length) == 0 && (path[length] == '\0' || path[length] == '/'));
+}
+
+bool cgroup_is_in_unit(const char *path, const char *unit) {
+    for (const char *part = path; *unit && part && *part; part = strchr(part + 1, '/'))
+        if (cgroup_is_within(part, unit))
+            return true;
+    return false;
+}
+
+char *cgroup_unit_name(const char *name) {
+    static const char *const suffixes[] = {".service", ".scope", ".slice",
+                                           ".socket",  ".mount", ".swap"};
+    for (size_t i = 0; i < ELEMENTSOF(suffixes); i++)
+        if (endswith(name, suffixes[i]))
+            return xstrdup(name);
+    return xasprintf("%s.service", name);
 }

@@ -14,3 +14,10 @@ typedef struct CgroupOwner {
 } CgroupOwner;
 
 CgroupOwner cgroup_owner(const char *path);
+
+/* Whether @path is @ancestor or below it. Slashes at either end of @ancestor do not matter. */
+bool cgroup_is_within(const char *path, const char *ancestor);
+/* Whether @path is in the unit's cgroup or below it. @unit has its suffix. */
+bool cgroup_is_in_unit(const char *path, const char *unit);
+/* @name, with ".service" if it has no suffix of a unit that owns a cgroup. The caller frees it. */
+char *cgroup_unit_name(const char *name);

@@ -1,0 +1,62 @@
+/* The daemon's parts, and the loop that moves data through them. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "capture/capture.h"
+#include "config.h"
+#include "load/loader.h"
+#include "store/store.h"
+#include "tally.h"
+#include "track/tracker.h"
+
+typedef struct Session Session;
+typedef struct Barrier Barrier;
+
+typedef struct Manager {
+    sd_event *event;
+    Config *config;
+    char *database_path;
+    int64_t start_ns;
+
+    Capture *capture;
+    Tracker *tracker;
+    Loader *loader;
+    Store *store;
+    Sink sink;
+    uint64_t generation; /* the store's, as the tracker knows it */
+    bool writing_fails;
+
+    Session *sessions[SLOT_COUNT];
+    Tally tally;
+    uint32_t frequency;        /* of always-on sampling, as it runs */
+    const char *unwind_reason; /* why stacks are not copied, or NULL */
+
+    sd_event_source *capture_source, *timer;
+    int64_t alert_ns; /* the next wait while a new program is young; else 0 */
+    int64_t committed_ns, maintained_ns;
+    Barrier *barriers;
+    bool stopping;
+} Manager;
+
+/* Takes @config and @capture. Recording has begun when it returns. */
+int manager_new(sd_event *event, Config *config, Capture *capture, const char *state_directory,
+                Manager **ret, Error *error);
+void manager_free(Manager *manager);
+DEFINE_CLEANUP(Manager *, manager_free)
+
+/* Takes @config. On failure the old one goes on. */
+int manager_reload(Manager *manager, Config *config, Error *error);
+/* Ends the sessions, stores everything, and then exits the event loop. */
+void manager_stop(Manager *manager);
+
+/* Passes on what has happened so far. */
+void manager_drain(Manager *manager);
+int manager_commit(Manager *manager, bool durable, Error *error);
+
+/* Calls @done, from the event loop, once the store has been given all that happened before this
+ * call. Samples that wait for tables hold it up for at most @patience_ns. */
+void manager_barrier(Manager *manager, int64_t patience_ns, void (*done)(void *userdata),
+                     void *userdata);
+/* Brings the CPU times of living processes up to date. */
+void manager_read_cpu_times(Manager *manager);

@@ -1,0 +1,99 @@
+#include "status.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include "base/clock.h"
+#include "base/io.h"
+#include "base/text.h"
+#include "session.h"
+
+static uint64_t cpu_ns(int who) {
+    struct rusage usage = {0};
+    getrusage(who, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * NS_PER_US;
+}
+
+static uint64_t rss_bytes(void) {
+    _cleanup_array_ Buffer statm = {0};
+    io_read_file(AT_FDCWD, "/proc/self/statm", KIB, &statm);
+    return strtoull(strchrnul(statm.items, ' '), NULL, 10) * getpagesize();
+}
+
+static int append_text(sd_bus_message *reply, const char *key, const char *value) {
+    _cleanup_array_ Buffer text = {0};
+    text_escape(&text, value ?: "");
+    return sd_bus_message_append(reply, "{sv}", key, "s", text.items);
+}
+
+static int append_cut_stacks(const Tally *tally, sd_bus_message *reply) {
+    sd_bus_message_open_container(reply, 'e', "sv");
+    sd_bus_message_append(reply, "s", "cut_stacks");
+    sd_bus_message_open_container(reply, 'v', "a(sst)");
+    sd_bus_message_open_container(reply, 'a', "(sst)");
+    for (const TallyProgram *program = tally->programs; program; program = program->hh.next) {
+        char comm[4 * COMM_SIZE];
+        text_escape_into(comm, sizeof(comm), program->comm);
+        for (StackEnd end = 0; end < STACK_END_COUNT; end++)
+            if (program->by_end[end] > 0)
+                sd_bus_message_append(reply, "(sst)", comm, stack_end_name(end),
+                                      program->by_end[end]);
+    }
+    sd_bus_message_close_container(reply);
+    sd_bus_message_close_container(reply);
+    return sd_bus_message_close_container(reply);
+}
+
+/* A message that has failed to grow stays failed, so only the last step needs a check. */
+int status_append(Manager *manager, sd_bus_message *reply) {
+    const Tally *tally = &manager->tally;
+    TrackerStatus tracker = tracker_status(manager->tracker);
+    StoreStatus store;
+    store_status(manager->store, &store);
+    int64_t uptime_ns = clock_boot_ns() - manager->start_ns;
+    uint64_t complete = tally->by_end[STACK_COMPLETE], kernel = tally->by_end[STACK_KERNEL_ONLY];
+
+    const struct {
+        const char *key;
+        uint64_t value;
+    } numbers[] = {
+        {"pid", getpid()},
+        {"start_time", clock_wall_ns() - uptime_ns},
+        {"uptime_ns", uptime_ns},
+        {"oldest_time", store.oldest_wall_ns},
+        {"frequency", manager->frequency},
+        {"cpus", sysconf(_SC_NPROCESSORS_ONLN)},
+        {"sessions", sessions_count(manager)},
+        {"processes", tracker.processes},
+        {"mappings", tracker.mappings},
+        {"samples", tally->samples},
+        {"complete_samples", complete},
+        {"cut_samples", tally->samples - complete - kernel},
+        {"kernel_only_samples", kernel},
+        {"shed_samples", tally->shed_samples},
+        {"lost_samples", tally->lost_samples + store.dropped_samples},
+        {"lost_events", tally->lost_events + store.dropped_events},
+        {"size_bytes", store.size_bytes + loader_cache_size_bytes(manager->loader)},
+        {"max_size_bytes", manager->config->max_size_bytes},
+        {"cpu_ns", cpu_ns(RUSAGE_SELF)},
+        {"worker_cpu_ns", cpu_ns(RUSAGE_CHILDREN)},
+        {"rss_bytes", rss_bytes()},
+        {"bpf_bytes", capture_bpf_size_bytes(manager->capture)},
+        {"tables_bytes", tracker.tables_bytes},
+    };
+
+    sd_bus_message_open_container(reply, 'a', "{sv}");
+    append_text(reply, "version", PROFD_VERSION);
+    append_text(reply, "database", manager->database_path);
+    append_text(reply, "unwind", manager->unwind_reason ? "frame-pointer" : "tables");
+    append_text(reply, "unwind_reason", manager->unwind_reason);
+    append_text(reply, "paused", store.paused);
+    sd_bus_message_append(reply, "{sv}", "kernel_names", "b", tracker.kernel_names);
+    sd_bus_message_append(reply, "{sv}", "effective_frequency", "d",
+                          manager->frequency * (1 - tally->shed_share));
+    for (size_t i = 0; i < ELEMENTSOF(numbers); i++)
+        sd_bus_message_append(reply, "{sv}", numbers[i].key, "t", numbers[i].value);
+    append_cut_stacks(tally, reply);
+    return sd_bus_message_close_container(reply);
+}
