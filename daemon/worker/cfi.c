@@ -4,6 +4,7 @@
 #include <elfutils/libdw.h>
 
 #include "base/map.h"
+#include "worker/leb128.h"
 
 typedef struct Reader {
     Cfi *cfi;
@@ -100,11 +101,6 @@ static int64_t reader_cie(Reader *reader, Dwarf_Off offset) {
     return (int64_t)index;
 }
 
-static int compare_overlap(const void *a, const void *b) {
-    const Range *x = &((const Fde *)a)->range, *y = &((const Fde *)b)->range;
-    return x->end <= y->start ? -1 : x->start >= y->end;
-}
-
 static void reader_add_fde(Reader *reader, const Dwarf_FDE *entry) {
     int64_t index = reader_cie(reader, entry->CIE_pointer);
     if (index < 0 || entry->start > entry->end)
@@ -123,17 +119,13 @@ static void reader_add_fde(Reader *reader, const Dwarf_FDE *entry) {
         return;
 
     Fde fde = {{start, start + size}, body.at, (uint32_t)body.left, (uint32_t)index};
-    if (reader->n_preferred == 0 ||
-        !bsearch(&fde, reader->cfi->fdes.items, reader->n_preferred, sizeof(fde), compare_overlap))
+    if (reader->n_preferred == 0 || !bsearch(&fde, reader->cfi->fdes.items, reader->n_preferred,
+                                             sizeof(fde), range_compare_overlap))
         ARRAY_PUSH(reader->cfi->fdes, fde);
 }
 
-static int compare_starts(const void *a, const void *b) {
-    return COMPARE(((const Fde *)a)->range.start, ((const Fde *)b)->range.start);
-}
-
 static void sort_fdes(Cfi *cfi) {
-    ARRAY_SORT(cfi->fdes, compare_starts);
+    ARRAY_SORT(cfi->fdes, range_compare);
     size_t n = 0;
     ARRAY_FOREACH(fde, cfi->fdes)
         if (n == 0 || fde->range.start >= cfi->fdes.items[n - 1].range.end)

@@ -1,6 +1,7 @@
 #include "worker/compile.h"
 
 #include "base/io.h"
+#include "worker/gaps.h"
 #include "worker/interpret.h"
 #include "worker/names.h"
 #include "worker/plt.h"
@@ -70,6 +71,7 @@ static void draft_add_code(Draft *draft, const Image *image, const Image *debug,
     _cleanup_(cfi_clear) Cfi cfi = cfi_read(image, debug, draft->code);
     rows_append(&draft->rows, draft->code.start, RULE_GAP);
     interpret_cfi(&cfi, machine, &draft->rules, &draft->rows);
+    gaps_fill(image, &functions, &draft->rules, &draft->rows);
 
     functions_fill_from_cfi(&functions, &cfi);
     draft_add_functions(draft, &functions);

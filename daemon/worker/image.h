@@ -7,10 +7,7 @@
 #include "base/cursor.h"
 #include "base/log.h"
 #include "base/memory.h"
-
-typedef struct Range {
-    uint64_t start, end;
-} Range;
+#include "worker/range.h"
 
 typedef struct Image {
     int fd; /* borrowed */

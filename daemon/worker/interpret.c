@@ -6,6 +6,8 @@
 
 #include <dwarf.h>
 
+#include "worker/leb128.h"
+
 /* Compilers nest DW_CFA_remember_state one deep. */
 #define REMEMBERED_MAX 16
 

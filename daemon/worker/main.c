@@ -5,6 +5,8 @@
 #include <signal.h>
 
 #include "worker/compile.h"
+#include "worker/describe.h"
+#include "worker/lines.h"
 #include "worker/sandbox.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -20,6 +22,14 @@ static int verb_table(const Image *image, const Image *debug, Error *error) {
     return compile_table(image, debug, STDOUT_FILENO, error);
 }
 
+static int verb_describe(const Image *image, _unused_ const Image *none, Error *error) {
+    return describe_image(image, STDOUT_FILENO, error);
+}
+
+static int verb_lines(const Image *image, const Image *alt, Error *error) {
+    return lines_answer(image, alt, WORKER_FD_REQUEST, STDOUT_FILENO, error);
+}
+
 typedef struct Verb {
     const char *name;
     int (*run)(const Image *image, const Image *companion, Error *error);
@@ -28,6 +38,8 @@ typedef struct Verb {
 
 static const Verb verbs[] = {
     {"table", verb_table, WORKER_FD_DEBUG},
+    {"describe", verb_describe, -1},
+    {"lines", verb_lines, WORKER_FD_ALT},
 };
 
 static void on_bus_error(_unused_ int number) {

@@ -47,6 +47,32 @@ void rows_append(Rows *rows, uint64_t address, uint16_t rule) {
     ARRAY_PUSH(rows->rules, rule);
 }
 
+void rows_fill(Rows *rows, Spans *spans) {
+    if (spans->n == 0)
+        return;
+    ARRAY_SORT(*spans, range_compare);
+
+    Rows filled = {.base_address = rows->base_address};
+    size_t next = 0;
+    for (size_t i = 0; i < rows->rules.n; i++) {
+        Range left = rows_range(rows, i);
+        rows_append(&filled, left.start, rows->rules.items[i]);
+        for (; rows->rules.items[i] == RULE_GAP && next < spans->n; next++) {
+            const Span *span = &spans->items[next];
+            Range part = range_intersect(span->range, left);
+            if (part.start < part.end) {
+                rows_append(&filled, part.start, span->rule);
+                rows_append(&filled, part.end, RULE_GAP);
+                left.start = part.end;
+            }
+            if (span->range.end > left.end)
+                break;
+        }
+    }
+    rows_clear(rows);
+    *rows = filled;
+}
+
 void rows_clear(Rows *rows) {
     ARRAY_FREE(rows->addresses);
     ARRAY_FREE(rows->rules);

@@ -5,6 +5,7 @@
 
 #include "base/map.h"
 #include "base/memory.h"
+#include "worker/range.h"
 
 /* Both are TABLE_CFA_NONE. The second is for code whose description a table cannot express: unlike
  * a gap, it is not open to inference. */
@@ -31,6 +32,13 @@ typedef struct Rows {
     ARRAY(uint16_t) rules;
 } Rows;
 
+typedef struct Span {
+    Range range;
+    uint16_t rule;
+} Span;
+
+typedef ARRAY(Span) Spans;
+
 Rules rules_new(void);
 void rules_clear(Rules *rules);
 uint16_t rules_intern(Rules *rules, const Rule *rule);
@@ -39,4 +47,14 @@ uint16_t rules_intern_kind(Rules *rules, TableCfa cfa);
 
 /* Makes @rule hold from @address on. Addresses never fall; an equal one replaces the last row. */
 void rows_append(Rows *rows, uint64_t address, uint16_t rule);
+/* Lays @spans, in any order, over what is still RULE_GAP. @rows start no later than any of them. */
+void rows_fill(Rows *rows, Spans *spans);
 void rows_clear(Rows *rows);
+
+/* The addresses of the row at @index. The last row lasts for ever. */
+static inline Range rows_range(const Rows *rows, size_t index) {
+    const uint32_t *starts = rows->addresses.items;
+    return (Range){rows->base_address + starts[index], index + 1 < rows->addresses.n
+                                                           ? rows->base_address + starts[index + 1]
+                                                           : UINT64_MAX};
+}

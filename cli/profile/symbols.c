@@ -1,0 +1,214 @@
+/* Threads find each object's files and wait for the worker, and only read the profile. Once they
+ * have ended, the answers are checked and applied in the order of the objects, so that the result
+ * does not depend on which was quickest. */
+#include "profile/symbols.h"
+
+#include <profd/worker.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/cursor.h"
+#include "base/io.h"
+#include "profile/build.h"
+#include "profile/debug-files.h"
+
+/* A worker can take gigabytes, so memory runs out before a large machine's cores do. */
+#define THREADS_MAX 8
+/* Unlike a table, which samples wait for, only the user waits for a browser's debug file. */
+#define LINES_TIMEOUT_NS (10 * NS_PER_MINUTE)
+#define LINES_MEMORY_BYTES (16 * GIB)
+
+typedef struct Query {
+    uint32_t object, frame;
+    uint64_t address;
+} Query;
+
+/* The work for one object. */
+typedef struct Task {
+    const Query *queries;
+    size_t n_queries;
+    void *answer; /* mapped */
+    size_t answer_size;
+    Error error;
+} Task;
+
+typedef struct Pool {
+    const Profile *profile;
+    DebugSearch search;
+    bool progress;
+    ARRAY(Task) tasks;
+    atomic_size_t n_started, n_finished;
+} Pool;
+
+static int compare_queries(const void *left, const void *right) {
+    const Query *a = left, *b = right;
+    return COMPARE(a->object, b->object) ?: COMPARE(a->address, b->address);
+}
+
+static bool frame_needs_lines(const Profile *profile, const ProfileFrame *frame) {
+    return profile->objects.items[frame->object].kind == OBJECT_ELF && frame->n_lines == 1 &&
+           profile->lines.items[frame->first_line].file == 0;
+}
+
+static int task_write_request(const Task *task, int fd) {
+    _cleanup_free_ uint64_t *addresses = xcalloc(task->n_queries, sizeof(*addresses));
+    for (size_t i = 0; i < task->n_queries; i++)
+        addresses[i] = task->queries[i].address;
+    return io_write_all(fd, addresses, task->n_queries * sizeof(*addresses));
+}
+
+static int task_ask(Task *task, const JobRunner *runner, const DebugFiles *files) {
+    _cleanup_close_ int request = memfd_create("profd-request", MFD_CLOEXEC), answer = -1;
+    int r = request < 0 ? -errno : task_write_request(task, request);
+    if (r < 0)
+        return error_set(&task->error, r, "cannot write the request: %s", strerror(-r));
+
+    Job job = job_for("lines", files->fd);
+    job.fds[JOB_REQUEST] = request;
+    job.fds[JOB_ALT_FILE] = files->alt_fd;
+    job.timeout_ns = LINES_TIMEOUT_NS;
+    job.memory_bytes = LINES_MEMORY_BYTES;
+    r = job_run(runner, &job, &answer, &task->error);
+    if (r < 0)
+        return r;
+
+    struct stat status;
+    void *bytes = fstat(answer, &status) < 0
+                      ? MAP_FAILED
+                      : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, answer, 0);
+    if (bytes == MAP_FAILED)
+        return error_set(&task->error, -errno, "cannot read the worker's answer: %m");
+    task->answer = bytes;
+    task->answer_size = (size_t)status.st_size;
+    return 0;
+}
+
+static void *pool_work(void *argument) {
+    Pool *pool = argument;
+    for (size_t i = 0; (i = pool->n_started++) < pool->tasks.n;) {
+        Task *task = &pool->tasks.items[i];
+        _cleanup_(debug_files_close) DebugFiles files = debug_files_find(
+            &pool->search, pool->profile, &pool->profile->objects.items[task->queries->object]);
+        if (files.fd >= 0)
+            (void)task_ask(task, pool->search.runner, &files);
+        if (pool->progress)
+            (void)fprintf(stderr, "\rReading debug information: %zu of %zu files",
+                          ++pool->n_finished, pool->tasks.n);
+    }
+    return NULL;
+}
+
+static void pool_run(Pool *pool) {
+    cpu_set_t cpus;
+    size_t wanted = sched_getaffinity(0, sizeof(cpus), &cpus) < 0 ? THREADS_MAX : CPU_COUNT(&cpus);
+    wanted = MIN(MIN(wanted, pool->tasks.n), THREADS_MAX);
+
+    /* The caller's thread is one of them, so the work gets done even if no other can start. */
+    pthread_t threads[THREADS_MAX];
+    size_t n = 0;
+    while (n + 1 < wanted && pthread_create(&threads[n], NULL, pool_work, pool) == 0)
+        n++;
+    pool_work(pool);
+    while (n > 0)
+        pthread_join(threads[--n], NULL);
+    if (pool->progress)
+        (void)fputs("\r\033[K", stderr);
+}
+
+typedef struct Answer {
+    const WorkerLine *lines;
+    size_t n_lines;
+    const char *strings;
+} Answer;
+
+static bool task_parse_answer(const Task *task, Answer *ret) {
+    Cursor cursor = cursor_over(task->answer, task->answer_size);
+    WorkerLines header = CURSOR_VALUE(&cursor, WorkerLines);
+    const WorkerLine *lines = cursor_take(&cursor, header.n_lines * sizeof(WorkerLine));
+    const char *strings = cursor_take(&cursor, header.strings_size);
+    if (!lines || !strings || header.strings_size == 0 || strings[0] != '\0' ||
+        strings[header.strings_size - 1] != '\0')
+        return false;
+
+    for (size_t i = 0; i < header.n_lines; i++) {
+        bool inlined = i + 1 < header.n_lines && lines[i + 1].address == lines[i].address;
+        if (lines[i].address >= task->n_queries || lines[i].function >= header.strings_size ||
+            lines[i].file >= header.strings_size || (inlined && !strings[lines[i].function]))
+            return false;
+    }
+    *ret = (Answer){lines, header.n_lines, strings};
+    return true;
+}
+
+static void apply_answer(Profile *profile, const Task *task, const Answer *answer) {
+    _cleanup_array_ ARRAY(ProfileLine) lines = {0};
+    for (size_t i = 0; i < answer->n_lines; i++) {
+        const WorkerLine *line = &answer->lines[i];
+        ARRAY_PUSH(lines, (ProfileLine){profile_intern(profile, answer->strings + line->function),
+                                        profile_intern(profile, answer->strings + line->file),
+                                        line->line});
+        if (i + 1 < answer->n_lines && line[1].address == line->address)
+            continue;
+
+        ProfileFrame *frame = &profile->frames.items[task->queries[line->address].frame];
+        ProfileLine *own = &lines.items[lines.n - 1];
+        if (frame->named || own->function == 0)
+            own->function = profile->lines.items[frame->first_line + frame->n_lines - 1].function;
+        else
+            frame->named = true;
+        frame->first_line = (uint32_t)profile->lines.n;
+        frame->n_lines = (uint32_t)lines.n;
+        ARRAY_FOREACH(added, lines)
+            ARRAY_PUSH(profile->lines, *added);
+        lines.n = 0;
+    }
+}
+
+static void task_finish(Task *task, Profile *profile) {
+    if (task->answer) {
+        Answer answer;
+        if (task_parse_answer(task, &answer))
+            apply_answer(profile, task, &answer);
+        else
+            error_set_message(&task->error, "the worker's answer is malformed");
+        munmap(task->answer, task->answer_size);
+    }
+    if (*task->error.message)
+        log_warning("no source lines for %s: %s",
+                    profile_string(profile, profile->objects.items[task->queries->object].path),
+                    task->error.message);
+}
+
+int symbols_resolve(Profile *profile, const SymbolOptions *options, _unused_ Error *error) {
+    _cleanup_array_ ARRAY(Query) queries = {0};
+    for (uint32_t i = 0; i < profile->frames.n; i++) {
+        const ProfileFrame *frame = &profile->frames.items[i];
+        if (frame_needs_lines(profile, frame))
+            ARRAY_PUSH(queries, (Query){frame->object, i, frame->address});
+    }
+    if (queries.n == 0)
+        return 0;
+    ARRAY_SORT(queries, compare_queries);
+
+    _cleanup_(job_runner_freep) JobRunner *runner = NULL;
+    Error missing = {0};
+    if (job_runner_new(&runner, &missing) < 0) {
+        log_warning("no source lines: %s. %s", missing.message, missing.cure);
+        return 0;
+    }
+
+    Pool pool = {profile, {runner, DEBUG_FILES_ROOT}, .progress = options->progress};
+    for (size_t i = 0; i < queries.n; i++) {
+        if (i == 0 || queries.items[i].object != queries.items[i - 1].object)
+            ARRAY_PUSH(pool.tasks, (Task){.queries = &queries.items[i]});
+        pool.tasks.items[pool.tasks.n - 1].n_queries++;
+    }
+    pool_run(&pool);
+    ARRAY_FOREACH(task, pool.tasks)
+        task_finish(task, profile);
+    ARRAY_FREE(pool.tasks);
+    return 0;
+}

@@ -1,0 +1,268 @@
+/* A cut stack is better than a wrong frame, so a gap gets a rule only on evidence in its bytes.
+ * Exact rules come first: the entry point, the end of clone(), PLTs, and functions with a known
+ * start whose instructions can be followed. What is left follows frame pointers if its function, or
+ * the code around it, sets them up. Most gaps are a few bytes of padding, and are never read. */
+#include "worker/gaps.h"
+
+#include "worker/flow.h"
+#include "worker/plt.h"
+
+/* About a tenth of a second. Past it, functions get only their prologues. */
+#define FLOW_BUDGET 1000000
+/* Start-up code is a few dozen instructions. */
+#define ENTRY_SIZE_MAX 256
+/* glibc's is 10 bytes. */
+#define CLONE_TAIL_SIZE_MAX 32
+
+/* Frame pointers are judged for a region at a time, a window after another until it is clear. Code
+ * that keeps them has a prologue every few hundred bytes; other code, for the odd alloca(), has one
+ * in some tens of kilobytes. */
+#define REGION_SIZE (256 * KIB)
+#define WINDOW_SIZE (4 * KIB)
+#define PROLOGUE_SPACING_MAX (4 * KIB)
+#define PROLOGUES_MIN 8
+
+typedef struct Gap {
+    Range range;
+    uint16_t rule_before, rule_after;
+} Gap;
+
+typedef struct Gaps {
+    Flow flow;
+    const Functions *functions;
+    ARRAY(Gap) gaps;
+    Spans framed; /* code that keeps frame pointers */
+    uint16_t outermost, frame_pointer;
+} Gaps;
+
+static const Gap *gaps_find(const Gaps *gaps, uint64_t address) {
+    return gaps->gaps.n == 0 ? NULL
+                             : bsearch(&(Range){address, address + 1}, gaps->gaps.items,
+                                       gaps->gaps.n, sizeof(Gap), range_compare_overlap);
+}
+
+static void gaps_collect(Gaps *gaps, const Rows *rows) {
+    const uint16_t *rules = rows->rules.items;
+    ARRAY_FOREACH(segment, gaps->flow.image->segments) {
+        if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+            continue;
+        Range code = {segment->p_vaddr, segment->p_vaddr + segment->p_filesz};
+        for (size_t i = 0; i < rows->rules.n; i++) {
+            Range range = range_intersect(rows_range(rows, i), code);
+            if (rules[i] == RULE_GAP && range.start < range.end)
+                ARRAY_PUSH(gaps->gaps, (Gap){range, i > 0 ? rules[i - 1] : RULE_GAP,
+                                             i + 1 < rows->rules.n ? rules[i + 1] : RULE_GAP});
+        }
+    }
+}
+
+static bool is_transfer(Operation operation) {
+    return operation == OP_JUMP || operation == OP_JUMP_SLOT || operation == OP_JUMP_ANY;
+}
+
+/* Where the straight run of code at the start of @bounds ends, or 0 if it returns. */
+static uint64_t end_of_run(const Flow *flow, Range bounds, bool *ret_calls) {
+    Cursor code = image_at(flow->image, bounds.start);
+    uint64_t at = bounds.start;
+    for (Instruction step; at < bounds.end && machine_decode(flow->machine, &code, at, &step);) {
+        if (step.operation == OP_RETURN)
+            return 0;
+        if (step.operation == OP_PADDING && *ret_calls)
+            break;
+        at += step.size;
+        *ret_calls |= step.operation == OP_CALL;
+        if (is_transfer(step.operation) || step.operation == OP_TRAP)
+            break;
+    }
+    return MIN(at, bounds.end);
+}
+
+static void add_entry_point(Gaps *gaps) {
+    const Image *image = gaps->flow.image;
+    uint64_t entry = image->header.e_entry;
+    const Gap *gap = gaps_find(gaps, entry);
+    if (!gap || entry == 0)
+        return;
+
+    Range bounds = range_intersect(gap->range, (Range){entry, entry + ENTRY_SIZE_MAX});
+    const Functions *functions = gaps->functions;
+    size_t index = functions_search(functions, entry);
+    const Function *next = index < functions->n ? &functions->items[index] : NULL;
+    if (next && next->range.start > entry)
+        bounds.end = MIN(bounds.end, next->range.start);
+
+    bool calls = false;
+    uint64_t end = end_of_run(&gaps->flow, bounds, &calls);
+    /* Older linkers give every library an entry point, at whatever code comes first. The one
+     * library that is entered there is the dynamic loader, which needs no other. */
+    bool program = image->header.e_type == ET_EXEC || image_segment(image, PT_INTERP) ||
+                   image_dynamic(image, DT_FLAGS_1) & DF_1_PIE;
+    if (program && next && next->range.start == entry)
+        end = next->range.end;
+    if (end > 0 && (program || (calls && image_dynamic(image, DT_NEEDED) == 0)))
+        ARRAY_PUSH(gaps->flow.spans, (Span){{entry, end}, gaps->outermost});
+}
+
+/* glibc ends the description of clone() before the system call, as the child returns from it on
+ * another stack, and starts anew with the child's outermost frame. */
+static void add_clone_tail(Gaps *gaps, const Gap *gap) {
+    Flow *flow = &gaps->flow;
+    if (gap->rule_after != gaps->outermost ||
+        gap->range.end - gap->range.start > CLONE_TAIL_SIZE_MAX)
+        return;
+
+    Cursor code = image_at(flow->image, gap->range.start);
+    Instruction step;
+    if (!machine_decode(flow->machine, &code, gap->range.start, &step) ||
+        step.operation != OP_SYSTEM_CALL)
+        return;
+
+    uint64_t at = gap->range.start + step.size;
+    while (at < gap->range.end && machine_decode(flow->machine, &code, at, &step) &&
+           step.clobbers == 0 && step.operation != OP_PUSH && step.operation != OP_POP)
+        at += step.size;
+    if (at > gap->range.start &&
+        flow->rules->rules.items[gap->rule_before].cfa == TABLE_CFA_REGISTER)
+        ARRAY_PUSH(flow->spans, (Span){{gap->range.start, at}, gap->rule_before});
+}
+
+/* A stub may push one word and jump to the table's head, which pushes a second from memory. */
+static void add_plt(Flow *flow, Range section) {
+    Cursor code = image_at(flow->image, section.start);
+    Instruction step;
+    int words = 0;
+    for (uint64_t at = section.start;
+         at < section.end && machine_decode(flow->machine, &code, at, &step); at += step.size) {
+        if (at == section.start && step.operation == OP_PUSH && step.reg == MACHINE_NO_REGISTER)
+            words = 1;
+        if (step.operation == OP_CALL || step.operation == OP_POP || step.operation == OP_RETURN ||
+            step.clobbers & (flow->machine->callee_saved | 1U << flow->machine->stack_pointer))
+            return;
+        ARRAY_PUSH(flow->spans,
+                   (Span){{at, MIN(at + step.size, section.end)}, flow_plain_rule(flow, words)});
+        words = is_transfer(step.operation) ? 0 : words + (step.operation == OP_PUSH);
+    }
+}
+
+static bool keeps_frame_pointers(const Flow *flow, Range region) {
+    uint8_t window[WINDOW_SIZE];
+    size_t n_windows = (region.end - region.start) / WINDOW_SIZE, count = 0;
+    /* A prime stride visits every window, and spreads the first few over the region. */
+    for (size_t i = 0; i < n_windows; i++) {
+        uint64_t address = region.start + i * 149 % n_windows * WINDOW_SIZE;
+        if (!image_read(flow->image, address, window, sizeof(window)))
+            return false;
+        count += machine_count_prologues(flow->machine, cursor_over(window, sizeof(window)));
+        if (count >= PROLOGUES_MIN && count * PROLOGUE_SPACING_MAX >= (i + 1) * WINDOW_SIZE)
+            return true;
+    }
+    return false;
+}
+
+static void add_framed_regions(Gaps *gaps, Range gap, bool go) {
+    while (gap.start < gap.end) {
+        bool last = gap.end - gap.start < 2 * REGION_SIZE;
+        Range region = {gap.start, last ? gap.end : gap.start + REGION_SIZE};
+        if (region.end - region.start >= WINDOW_SIZE &&
+            (go || keeps_frame_pointers(&gaps->flow, region)))
+            ARRAY_PUSH(gaps->framed, (Span){region, gaps->frame_pointer});
+        gap.start = region.end;
+    }
+}
+
+/* Where Go's stacks begin: a goroutine's, a thread's and the process's. */
+static bool is_go_root(const char *symbol) {
+    static const char *const roots[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go"};
+    for (size_t i = 0; i < ELEMENTSOF(roots); i++) {
+        const char *rest = startswith(symbol, roots[i]);
+        if (rest && (streq(rest, "") || streq(rest, ".abi0")))
+            return true;
+    }
+    return false;
+}
+
+static bool is_framed(const Gaps *gaps, size_t n_regions, uint64_t address) {
+    return n_regions > 0 && bsearch(&(Range){address, address + 1}, gaps->framed.items, n_regions,
+                                    sizeof(Span), range_compare_overlap);
+}
+
+static void add_function(Gaps *gaps, const Function *function, bool framed) {
+    Flow *flow = &gaps->flow;
+    Range range = function->range;
+    if (is_go_root(function->symbol)) {
+        ARRAY_PUSH(flow->spans, (Span){range, gaps->outermost});
+        return;
+    }
+    /* Among framed code are pieces that run in another's frame, like V8's bytecode handlers. */
+    bool derived =
+        flow_derive(flow, range.start, range, FLOW_EXACT_BOUNDS | (framed ? FLOW_MUST_RETURN : 0));
+    uint64_t body = flow_prologue(flow, range.start, !derived);
+    if (body > 0 && !framed)
+        ARRAY_PUSH(gaps->framed, (Span){{body, range.end}, gaps->frame_pointer});
+}
+
+static void add_functions(Gaps *gaps) {
+    size_t n_regions = gaps->framed.n;
+    ARRAY_FOREACH(function, *gaps->functions) {
+        uint64_t start = function->range.start;
+        /* The cold part of a function is entered by a jump, in the middle of its frame. */
+        if (function->callable && gaps_find(gaps, start) && !strstr(function->symbol, ".cold") &&
+            start != gaps->flow.image->header.e_entry)
+            add_function(gaps, function, is_framed(gaps, n_regions, start));
+    }
+}
+
+static void add_array_of_callees(Flow *flow, const char *section) {
+    for (Cursor array = image_section_data(flow->image, section); array.left > 0;)
+        ARRAY_PUSH(flow->callees, image_word(flow->image, &array));
+}
+
+/* Functions with no sized symbol: the C runtime's constructors and destructors, and whatever the
+ * functions that were followed call. */
+static void add_callees(Gaps *gaps) {
+    Flow *flow = &gaps->flow;
+    add_array_of_callees(flow, ".init_array");
+    add_array_of_callees(flow, ".fini_array");
+    ARRAY_PUSH(flow->callees, image_dynamic(flow->image, DT_INIT));
+    ARRAY_PUSH(flow->callees, image_dynamic(flow->image, DT_FINI));
+
+    _cleanup_(map_clear) Map seen = {0};
+    while (flow->callees.n > 0) {
+        uint64_t start = flow->callees.items[--flow->callees.n];
+        const Gap *gap = gaps_find(gaps, start);
+        if (start == 0 || !gap || map_get(&seen, start) || functions_find(gaps->functions, start))
+            continue;
+        map_put(&seen, start, 1);
+        flow_derive(flow, start, gap->range, FLOW_MUST_RETURN);
+    }
+}
+
+void gaps_fill(const Image *image, const Functions *functions, Rules *rules, Rows *rows) {
+    Gaps gaps = {
+        .flow = {image, machine_of(image), rules, .budget = FLOW_BUDGET},
+        .functions = functions,
+        .outermost = rules_intern_kind(rules, TABLE_CFA_OUTERMOST),
+        .frame_pointer = rules_intern_kind(rules, TABLE_CFA_FRAME_POINTER),
+    };
+    gaps_collect(&gaps, rows);
+
+    bool go = image_is_go(image);
+    ARRAY_FOREACH(gap, gaps.gaps) {
+        add_clone_tail(&gaps, gap);
+        add_framed_regions(&gaps, gap->range, go);
+    }
+    Range sections[PLT_SECTIONS_MAX];
+    for (size_t i = 0, n = plt_sections(image, sections); i < n; i++)
+        if (gaps_find(&gaps, sections[i].start))
+            add_plt(&gaps.flow, sections[i]);
+    add_entry_point(&gaps);
+    add_functions(&gaps);
+    add_callees(&gaps);
+
+    rows_fill(rows, &gaps.flow.spans);
+    rows_fill(rows, &gaps.framed);
+    ARRAY_FREE(gaps.flow.spans);
+    ARRAY_FREE(gaps.flow.callees);
+    ARRAY_FREE(gaps.gaps);
+    ARRAY_FREE(gaps.framed);
+}

@@ -1,0 +1,8 @@
+/* Rules for code that has no call frame information. */
+#pragma once
+
+#include "worker/functions.h"
+#include "worker/rows.h"
+
+/* Replaces RULE_GAP in @rows wherever the code itself shows how to unwind it. */
+void gaps_fill(const Image *image, const Functions *functions, Rules *rules, Rows *rows);

@@ -1,0 +1,267 @@
+/* Each compilation unit is visited once, and only if its ranges hold an address that was asked
+ * about. libdw's look-ups by address are of no use: they need .debug_aranges, which clang does not
+ * write, and follow an inlined function to its definition rather than to its caller. */
+#include "worker/lines.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <profd/worker.h>
+
+#include "base/io.h"
+#include "base/map.h"
+#include "worker/functions.h"
+#include "worker/names.h"
+#include "worker/places.h"
+
+/* Templates nest inlined calls and blocks about a hundred deep. */
+#define NESTING_MAX 1024
+
+/* A function's code, or one inlined copy of it. */
+typedef struct Scope {
+    const char *symbol;
+    uint32_t caller; /* the scope that it is inlined into, counted from 1 */
+    uint32_t call_file, call_line;
+} Scope;
+
+typedef struct Resolver {
+    Places places;
+    Functions functions;
+    ARRAY(WorkerLine) lines;
+    Buffer strings;
+    Map known; /* from the address of a text to its offset in @strings */
+
+    /* The current unit. */
+    uint64_t unit;
+    Dwarf_Files *files;
+    const char *directory;
+    ARRAY(Scope) scopes;
+    ARRAY(size_t) claimed;
+} Resolver;
+
+DEFINE_CLEANUP(Dwarf *, dwarf_end)
+
+static void resolver_clear(Resolver *resolver) {
+    ARRAY_FREE(resolver->places);
+    ARRAY_FREE(resolver->functions);
+    ARRAY_FREE(resolver->lines);
+    ARRAY_FREE(resolver->strings);
+    map_clear(&resolver->known);
+    ARRAY_FREE(resolver->scopes);
+    ARRAY_FREE(resolver->claimed);
+}
+
+static const char *die_string(Dwarf_Die *die, unsigned name) {
+    Dwarf_Attribute attribute;
+    return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static uint64_t die_number(Dwarf_Die *die, unsigned name, uint64_t absent) {
+    Dwarf_Attribute attribute;
+    Dwarf_Word value = 0;
+    return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : absent;
+}
+
+typedef struct DieRanges {
+    Dwarf_Die *die;
+    ptrdiff_t position;
+    Dwarf_Addr base;
+    Range found; /* the indexes of the places in the current range */
+} DieRanges;
+
+static bool die_next_places(DieRanges *ranges, const Places *places) {
+    Dwarf_Addr start = 0, end = 0;
+    ranges->position = dwarf_ranges(ranges->die, ranges->position, &ranges->base, &start, &end);
+    ranges->found = places_within(places, (Range){start, end});
+    return ranges->position > 0;
+}
+
+static uint32_t add_function_name(Resolver *resolver, const char *symbol) {
+    if (!symbol || !*symbol)
+        return 0;
+    uint32_t offset = (uint32_t)map_get(&resolver->known, (uintptr_t)symbol);
+    if (offset == 0 && (offset = names_add_symbol(&resolver->strings, symbol, "")) > 0)
+        map_put(&resolver->known, (uintptr_t)symbol, offset);
+    return offset;
+}
+
+static uint32_t add_file_name(Resolver *resolver, uint32_t index) {
+    const char *name = dwarf_filesrc(resolver->files, index, NULL, NULL);
+    if (!name || !*name)
+        return 0;
+    uint32_t offset = (uint32_t)map_get(&resolver->known, (uintptr_t)name);
+    if (offset > 0)
+        return offset;
+
+    /* libdw has joined the name to its directory, which may itself be relative to the unit's. */
+    const char *directory = resolver->directory, *rest = startswith(name, directory);
+    bool whole = name[0] == '/' || !*directory || (rest && rest[0] == '/');
+    _cleanup_free_ char *path = whole ? xstrdup(name) : xasprintf("%s/%s", directory, name);
+    offset = names_add(&resolver->strings, path);
+    map_put(&resolver->known, (uintptr_t)name, offset);
+    return offset;
+}
+
+/* Makes @die the innermost scope of the places in it. Yields its number, or 0 if it has none. */
+static uint32_t enter_scope(Resolver *resolver, Dwarf_Die *die, uint32_t caller) {
+    uint32_t number = (uint32_t)resolver->scopes.n + 1;
+    bool used = false;
+    for (DieRanges ranges = {.die = die}; die_next_places(&ranges, &resolver->places);)
+        for (size_t i = ranges.found.start; i < ranges.found.end; i++) {
+            Place *place = &resolver->places.items[i];
+            if (place->unit == resolver->unit) {
+                place->scope = number;
+                used = true;
+            }
+        }
+    if (!used)
+        return 0;
+
+    const char *symbol = die_string(die, DW_AT_linkage_name)
+                             ?: die_string(die, DW_AT_MIPS_linkage_name)
+                             ?: die_string(die, DW_AT_name);
+    ARRAY_PUSH(resolver->scopes,
+               (Scope){symbol, caller, (uint32_t)die_number(die, DW_AT_call_file, UINT32_MAX),
+                       (uint32_t)die_number(die, DW_AT_call_line, 0)});
+    return number;
+}
+
+/* Whether there can be more scopes inside @die. @scope is the one around it, then the one inside.
+ */
+static bool visit(Resolver *resolver, Dwarf_Die *die, uint32_t *scope) {
+    switch (dwarf_tag(die)) {
+    case DW_TAG_subprogram:
+        /* Even one that holds no place can hold a lambda that does. */
+        *scope = enter_scope(resolver, die, 0);
+        return true;
+    case DW_TAG_inlined_subroutine:
+        *scope = *scope ? enter_scope(resolver, die, *scope) : 0;
+        return *scope > 0;
+    case DW_TAG_enumeration_type:
+    case DW_TAG_call_site:
+    case DW_TAG_GNU_call_site:
+        return false;
+    default:
+        return true;
+    }
+}
+
+static void find_scopes(Resolver *resolver, Dwarf_Die *unit) {
+    struct {
+        Dwarf_Die die;
+        uint32_t scope;
+    } path[NESTING_MAX];
+    path[0].scope = 0;
+    for (size_t depth = dwarf_child(unit, &path[0].die) == 0; depth > 0;) {
+        uint32_t scope = path[depth - 1].scope;
+        if (visit(resolver, &path[depth - 1].die, &scope) && depth < NESTING_MAX &&
+            dwarf_child(&path[depth - 1].die, &path[depth].die) == 0) {
+            path[depth++].scope = scope;
+            continue;
+        }
+        while (depth > 0 && dwarf_siblingof(&path[depth - 1].die, &path[depth - 1].die) != 0)
+            depth--;
+    }
+}
+
+static void add_lines(Resolver *resolver, size_t index) {
+    const Place *place = &resolver->places.items[index];
+    WorkerLine line = {(uint32_t)index, .line = place->line};
+    if (place->line > 0)
+        line.file = add_file_name(resolver, place->file);
+
+    const Scope *scope = place->scope ? &resolver->scopes.items[place->scope - 1] : NULL;
+    for (; scope && scope->caller; scope = &resolver->scopes.items[scope->caller - 1]) {
+        /* One without a name, as when the dwz file is missing, counts as part of its caller. */
+        line.function = add_function_name(resolver, scope->symbol);
+        if (line.function > 0)
+            ARRAY_PUSH(resolver->lines, line);
+        line.file = add_file_name(resolver, scope->call_file);
+        line.line = scope->call_line;
+    }
+
+    const Function *function = functions_find(&resolver->functions, place->address);
+    line.function = add_function_name(resolver, function ? function->symbol
+                                                : scope  ? scope->symbol
+                                                         : NULL);
+    if (line.function > 0 || line.file > 0)
+        ARRAY_PUSH(resolver->lines, line);
+}
+
+static void resolve_unit(Resolver *resolver, Dwarf_Die *unit, Cursor debug_line) {
+    resolver->unit++;
+    resolver->claimed.n = resolver->scopes.n = 0;
+    for (DieRanges ranges = {.die = unit}; die_next_places(&ranges, &resolver->places);)
+        for (size_t i = ranges.found.start; i < ranges.found.end; i++)
+            if (resolver->places.items[i].unit == 0) {
+                resolver->places.items[i].unit = resolver->unit;
+                ARRAY_PUSH(resolver->claimed, i);
+            }
+    if (resolver->claimed.n == 0)
+        return;
+
+    resolver->directory = die_string(unit, DW_AT_comp_dir) ?: "";
+    if (dwarf_getsrcfiles(unit, &resolver->files, NULL) != 0)
+        resolver->files = NULL;
+    cursor_take(&debug_line, die_number(unit, DW_AT_stmt_list, SIZE_MAX));
+    places_read_lines(&resolver->places, resolver->unit, debug_line);
+    find_scopes(resolver, unit);
+    ARRAY_FOREACH(index, resolver->claimed)
+        add_lines(resolver, *index);
+}
+
+static int read_request(int fd, Places *places, Error *error) {
+    uint64_t block[512];
+    ssize_t size = 0;
+    while ((size = pread(fd, block, sizeof(block), (off_t)(places->n * sizeof(*block)))) > 0) {
+        if (size % sizeof(*block) != 0 || places->n + size / sizeof(*block) > WORKER_ADDRESSES_MAX)
+            return error_set(error, -EINVAL, "the request is cut short or too long");
+        for (size_t i = 0; i < size / sizeof(*block); i++) {
+            if (places->n > 0 && block[i] < places->items[places->n - 1].address)
+                return error_set(error, -EINVAL, "the request's addresses do not ascend");
+            ARRAY_PUSH(*places, (Place){.address = block[i]});
+        }
+    }
+    return size < 0 ? error_set(error, -errno, "cannot read the request: %m") : 0;
+}
+
+static int write_answer(const Resolver *resolver, int fd) {
+    WorkerLines header = {(uint32_t)resolver->lines.n, (uint32_t)resolver->strings.n};
+    if (resolver->lines.n > UINT32_MAX || resolver->strings.n > UINT32_MAX)
+        return -EFBIG;
+    return io_write_all(fd, &header, sizeof(header))
+               ?: io_write_all(fd, resolver->lines.items, resolver->lines.n * sizeof(WorkerLine))
+               ?: io_write_all(fd, resolver->strings.items, resolver->strings.n);
+}
+
+int lines_answer(const Image *image, const Image *alt, int request_fd, int out_fd, Error *error) {
+    _cleanup_(resolver_clear) Resolver resolver = {.strings = names_new()};
+    int r = read_request(request_fd, &resolver.places, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_(dwarf_endp) Dwarf *shared =
+        alt ? dwarf_begin_elf(alt->elf, DWARF_C_READ, NULL) : NULL;
+    _cleanup_(dwarf_endp) Dwarf *dwarf = dwarf_begin_elf(image->elf, DWARF_C_READ, NULL);
+    if (!dwarf)
+        return error_set(error, -ENOEXEC, "cannot read the debug information: %s",
+                         dwarf_errmsg(-1));
+    if (shared)
+        dwarf_setalt(dwarf, shared);
+
+    functions_from_symbols(&resolver.functions, image, NULL);
+    Cursor debug_line = image_section_data(image, ".debug_line");
+    if (debug_line.left == 0) /* the older kind of compression, which libdw has undone by now */
+        debug_line = image_section_data(image, ".zdebug_line");
+    if (debug_line.left == 0)
+        return error_set(error, -ENOEXEC, "the line table is missing, or compressed with zstd");
+
+    Dwarf_Die die;
+    for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+        resolve_unit(&resolver, &die, debug_line);
+    for (size_t i = 0; i < resolver.places.n; i++)
+        if (resolver.places.items[i].unit == 0)
+            add_lines(&resolver, i);
+
+    r = write_answer(&resolver, out_fd);
+    return r < 0 ? error_set(error, r, "cannot write the lines: %s", strerror(-r)) : 0;
+}
