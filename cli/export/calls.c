@@ -1,7 +1,7 @@
 #include "export/calls.h"
 
 #include "base/map.h"
-#include "export/name.h"
+#include "profile/name.h"
 
 void calls_of_stack(Calls *calls, const Profile *profile, uint32_t stack) {
     const ProfileStack *entry = &profile->stacks.items[stack];

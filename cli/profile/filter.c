@@ -2,6 +2,8 @@
 
 #include <fnmatch.h>
 
+#include "profile/name.h"
+
 #include "base/cgroup.h"
 
 typedef bool Matcher(const char *wanted, const char *text);
@@ -115,7 +117,11 @@ bool filter_frame(const Selection *selection, const Profile *profile, uint32_t f
     const ProfileFrame *found = &profile->frames.items[frame];
     for (uint32_t i = 0; i < found->n_lines; i++) {
         StringId function = profile->lines.items[found->first_line + i].function;
-        if (any(&selection->stacks, glob_matches, profile_string(profile, function)))
+        const char *name = profile_string(profile, function);
+        _cleanup_array_ Buffer shortened = {0};
+        name_shorten(&shortened, name);
+        if (any(&selection->stacks, glob_matches, name) ||
+            any(&selection->stacks, glob_matches, buffer_string(&shortened)))
             return true;
     }
     return false;

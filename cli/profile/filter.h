@@ -9,7 +9,8 @@ bool filter_process(const Selection *selection, const Profile *profile,
                     const ProfileProcess *process);
 bool filter_context(const Selection *selection, const Profile *profile,
                     const ProfileContext *context);
-/* Whether a --stack glob matches the frame's function, or one inlined in it. */
+/* Whether a --stack glob matches the frame's function, or one inlined in it, by its full name or
+ * by the short one that reports show. */
 bool filter_frame(const Selection *selection, const Profile *profile, uint32_t frame);
 
 /* Whether a filter is set that a process can pass only through its samples. */

@@ -51,7 +51,7 @@ static int64_t first_reaching(const ReaderOutline *outline, int64_t wall_ns, int
         Era era = era_at(outline, i);
         int64_t earliest_ns = MAX(from_ns, era.range.since_ns);
         int64_t time_ns = MAX(timeline_ns(wall_ns, era.offset_ns), earliest_ns);
-        if (time_ns < era.range.until_ns)
+        if (time_ns <= era.range.until_ns)
             return time_ns;
     }
     return STORED_TIME_MAX;
