@@ -212,9 +212,12 @@ static void add_functions(Gaps *gaps) {
     }
 }
 
-static void add_array_of_callees(Flow *flow, const char *section) {
-    for (Cursor array = image_section_data(flow->image, section); array.left > 0;)
-        ARRAY_PUSH(flow->callees, image_word(flow->image, &array));
+static void add_array_of_callees(Flow *flow, const char *name) {
+    Section array;
+    if (!image_section(flow->image, name, &array))
+        return;
+    for (uint64_t at = 0; at < array.header.sh_size; at += flow->machine->word_size)
+        ARRAY_PUSH(flow->callees, image_pointer(flow->image, array.header.sh_addr + at));
 }
 
 /* Functions with no sized symbol: the C runtime's constructors and destructors, and whatever the

@@ -94,6 +94,27 @@ uint64_t image_dynamic(const Image *image, int64_t tag) {
     }
 }
 
+static int compare_relocation(const void *address, const void *relocation) {
+    Cursor cursor = cursor_over(relocation, sizeof(Elf64_Rela));
+    uint64_t place = CURSOR_VALUE(&cursor, uint64_t);
+    return COMPARE(*(const uint64_t *)address, place);
+}
+
+uint64_t image_pointer(const Image *image, uint64_t address) {
+    Cursor place = image_at(image, address);
+    uint64_t value = image_word(image, &place);
+    if (value != 0 || image->word_size != 8)
+        return value;
+
+    /* lld leaves it to a relative relocation. Those come first, and are sorted. */
+    Cursor table = image_at(image, image_dynamic(image, DT_RELA));
+    size_t n = MIN(image_dynamic(image, DT_RELACOUNT), table.left / sizeof(Elf64_Rela));
+    const void *found =
+        n > 0 ? bsearch(&address, table.at, n, sizeof(Elf64_Rela), compare_relocation) : NULL;
+    Cursor relocation = cursor_over(found, found ? sizeof(Elf64_Rela) : 0);
+    return (uint64_t)CURSOR_VALUE(&relocation, Elf64_Rela).r_addend;
+}
+
 static bool section_is_in_place(const Image *image, const GElf_Shdr *header) {
     if (header->sh_type == SHT_NOBITS || header->sh_offset > image->size_bytes ||
         header->sh_size > image->size_bytes - header->sh_offset)

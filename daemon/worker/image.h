@@ -36,6 +36,8 @@ Cursor image_at(const Image *image, uint64_t address);
 bool image_read(const Image *image, uint64_t address, void *out, size_t size);
 /* The value of a tag in the dynamic section, or 0. */
 uint64_t image_dynamic(const Image *image, int64_t tag);
+/* The address that is stored at @address once the file is loaded, or 0. */
+uint64_t image_pointer(const Image *image, uint64_t address);
 
 /* Finds a section that has contents, and that lies where the segments say if it is loaded. */
 bool image_section(const Image *image, const char *name, Section *ret);
