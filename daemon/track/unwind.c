@@ -142,6 +142,8 @@ bool unwinder_step(Unwinder *unwinder, const TableRule *rule, const TableSave *s
             return stop_at_null(unwinder);
         return unwinder_step_by_frame_pointer(unwinder);
     default:
+        if (rule->flags & TABLE_RULE_CLONE && is_known(unwinder, 0) && unwinder->registers[0] == 0)
+            return stop(unwinder, STACK_COMPLETE);
         return step_by_rule(unwinder, rule, saves);
     }
 }

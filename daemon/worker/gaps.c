@@ -121,9 +121,14 @@ static void add_clone_tail(Gaps *gaps, const Gap *gap) {
     while (at < gap->range.end && machine_decode(flow->machine, &code, at, &step) &&
            step.clobbers == 0 && step.operation != OP_PUSH && step.operation != OP_POP)
         at += step.size;
-    if (at > gap->range.start &&
-        flow->rules->rules.items[gap->rule_before].cfa == TABLE_CFA_REGISTER)
-        ARRAY_PUSH(flow->spans, (Span){{gap->range.start, at}, gap->rule_before});
+
+    Rule rule = {.rule = flow->rules->rules.items[gap->rule_before]};
+    if (rule.rule.cfa != TABLE_CFA_REGISTER)
+        return;
+    memcpy(rule.saves, flow->rules->saves.items + TAKE_VALUE(rule.rule.first_save, 0),
+           rule.rule.n_saves * sizeof(TableSave));
+    rule.rule.flags |= TABLE_RULE_CLONE;
+    ARRAY_PUSH(flow->spans, (Span){{gap->range.start, at}, rules_intern(flow->rules, &rule)});
 }
 
 /* A stub may push one word and jump to the table's head, which pushes a second from memory. */

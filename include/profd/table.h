@@ -59,6 +59,7 @@ typedef enum TableCfa {
 
 enum {
     TABLE_RULE_SIGNAL = 1 << 0, /* the caller was interrupted: its pc is no return address */
+    TABLE_RULE_CLONE = 1 << 1,  /* if register 0 holds 0, this is a new thread, with no caller */
 };
 
 typedef struct TableRule {

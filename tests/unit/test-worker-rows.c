@@ -213,6 +213,7 @@ static void test_glibc_assembly(_unused_ void **state) {
     _cleanup_free_ char *after = fixture_output("objdump -d --disassemble=__clone " LIBC
                                                 " | grep -m1 -A1 syscall | tail -n1");
     assert_cfa(libc, strtoull(after, NULL, 16), RSP, 8);
+    assert_int_equal(rule_at(libc, strtoull(after, NULL, 16)).rule.flags, TABLE_RULE_CLONE);
 
     const TableSave *save = save_of(rule_at(libc, fixture_symbol(LIBC, "vfork") + 6), RIP);
     assert_true(save && save->kind == TABLE_SAVE_REGISTER && save->base == RDI);
