@@ -88,6 +88,10 @@ static int client_start(Client *client, int fd) {
     owned = -1;
 
     r = sd_bus_set_server(client->bus, true, control->id);
+    /* sd-bus turns away a peer outside this PID namespace, whose pid reads as 0. Who is let in is
+     * for peer_is_allowed() and the filter to say. */
+    if (r >= 0)
+        r = sd_bus_set_anonymous(client->bus, true);
     if (r >= 0)
         r = sd_bus_negotiate_fds(client->bus, client->is_allowed);
     if (r >= 0)
