@@ -203,11 +203,14 @@ static void write_lifetime(Trace *trace, const ProfileProcess *process, const Li
 /* Each end of an arrow binds to the slice that starts at its time, with its category and track. */
 static void write_arrow(Trace *trace, size_t child, Lane from) {
     const Lifetime *life = &trace->lifetimes[child];
-    slice_begin(trace, "fork", "fork", from, life->start_us, life->start_us + 1);
+    /* DevTools draws an arrow only if its ends share a category and differ in time. */
+    const Lifetime *parent = &trace->lifetimes[trace->profile->processes.items[child].parent];
+    int64_t fork_us = MAX(life->start_us - 1, parent->start_us);
+    slice_begin(trace, "process", "fork", from, fork_us, fork_us + 1);
     json_int(&trace->json, "child", trace->profile->processes.items[child].pid);
     arguments_end(trace);
 
-    event_begin(trace, "s", "fork", "fork", from, life->start_us);
+    event_begin(trace, "s", "process", "fork", from, fork_us);
     json_uint(&trace->json, "id", child + 1);
     json_object_end(&trace->json);
     event_begin(trace, "f", "process", "fork", life->lane, life->start_us);
