@@ -17,11 +17,12 @@ heading() {
 }
 
 rm -rf "$out"
-mkdir -p "$out"
+mkdir -p "$out" "$scratch/obj"
+touch "$scratch/obj/packages-found" # keeps that check's hundred processes out of the tree
 
 heading "profctl record -- make"
 "$profctl" record -q --user root -o "$out/build.profd" -o "$out/callgrind.out" -o "$out/trace.json" \
-    -- make -s -j2 BUILD="$scratch/b" "$scratch/b/profd-worker"
+    -- make -s -j2 BUILD="$scratch" "$scratch/profd-worker"
 
 heading "profctl ps --tree"
 "$profctl" ps --no-pager -i "$out/build.profd" --tree | cut -c "1-${COLUMNS:-140}"

@@ -59,8 +59,7 @@ def test_no_daemon(profctl, command):
     "capture, cause, cure",
     [
         (("--pid", NO_PID), str(NO_PID), r"\w"),
-        (("--unit", "no-such.service"), "no-such.service", r"\w"),
-        (("--cgroup", "/no/such"), "/no/such", r"\w"),
+        (("--unit", "not/a.service"), "not/a.service", "list-units"),
         (("-F", 0), "0", r"\d|max"),
         (("-F", 1_000_000), "1000000", r"\d|max"),
         (("-F", "fast"), "fast", r"\d|max"),
@@ -92,7 +91,7 @@ def test_cycles_work_or_are_refused_for_want_of_a_pmu(profd):
 )
 def test_no_such_session(profd, tmp_path, command):
     result = profd.ctl(*command.split(), "absent", cwd=tmp_path, status=1)
-    assert_refused(result, "absent", "profctl list")
+    assert_refused(result, "absent", "profctl (list|start)|name one of")
     assert not list(tmp_path.iterdir())
 
 

@@ -67,8 +67,8 @@ def test_parallel_make_of_scripts_that_exec_a_compiler(profd, tmp_path):
     (tmp_path / "empty.c").touch()
     (tmp_path / "compile").write_text('#!/bin/sh\nexec gcc -S empty.c -o "$1"\n')
     (tmp_path / "compile").chmod(0o755)
-    (tmp_path / "Makefile").write_text(f"all: {' '.join(targets)}\n%.s:\n\t./compile $@\n")
-    recording = profd.profile("make", "-sj8", cwd=tmp_path, env={"PATH": "/usr/bin:/bin"})
+    (tmp_path / "Makefile").write_text("%.s:\n\t./compile $@\n")
+    recording = profd.profile("make", "-rsj8", *targets, cwd=tmp_path, env={"PATH": "/usr/bin"})
 
     make, others = split_family(recording)
     assert Counter(each["comm"] for each in others) == {"gcc": 16, "cc1": 16}

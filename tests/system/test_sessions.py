@@ -139,7 +139,7 @@ def test_delete_removes_one_session(profd):
 
 
 def test_check_passes_on_this_host(profd):
-    assert "BTF" in profd.ctl("check").stdout
+    assert profd.ctl.json("check")["can_profile"]
 
 
 def test_processes_outside_the_namespace_are_never_recorded(new_profd):
