@@ -113,22 +113,48 @@ static inline uint64_t pair_key(uint32_t context, uint32_t stack) {
     return (uint64_t)context << 32 | stack;
 }
 
-static void sum_window(SegmentLoad *segment, const StoredWindow *window, Map *sums) {
+/* Counts by pair_key(). A window's entries come in the order of their stacks, so a table in that
+ * order is walked forward, which a hash map is not. The map takes the pairs whose slot is taken. */
+typedef struct Sums {
+    MapEntry *slots;
+    size_t n_slots; /* a power of two */
+    Map overflow;
+} Sums;
+
+#define SUM_SLOTS_PER_STACK 8 /* as many threads as commonly share a stack */
+#define SUM_SLOTS_MAX (16 * MIB / sizeof(MapEntry))
+
+static void sum_window(SegmentLoad *segment, const StoredWindow *window, Sums *sums) {
+    if (!sums->slots) {
+        size_t wanted = MIN((size_t)segment->size.stacks * SUM_SLOTS_PER_STACK, SUM_SLOTS_MAX);
+        for (sums->n_slots = 1; sums->n_slots < wanted;)
+            sums->n_slots *= 2;
+        sums->slots = xcalloc(sums->n_slots, sizeof(MapEntry));
+    }
     for (const CountEntry *entry = window->entries; entry < window->entries + window->n; entry++) {
         if (!context_passes(segment, entry->context))
             continue;
         uint64_t key = pair_key(entry->context, entry->stack);
-        MapEntry *sum = sums->entries ? map_probe(sums, key) : NULL;
-        if (sum && sum->value != 0)
-            sum->value += entry->count;
+        size_t place = entry->stack * SUM_SLOTS_PER_STACK + entry->context;
+        MapEntry *slot = &sums->slots[place & (sums->n_slots - 1)];
+        if (slot->value == 0 || slot->key == key)
+            *slot = (MapEntry){key, slot->value + entry->count};
         else
-            map_put(sums, key, entry->count);
+            map_put(&sums->overflow, key, map_get(&sums->overflow, key) + entry->count);
     }
+}
+
+static void gather_sums(SegmentLoad *segment, const MapEntry *sums, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        if (sums[i].value != 0)
+            gather(segment, (ProfileSample){.count = sums[i].value,
+                                            .context = sums[i].key >> 32,
+                                            .stack = (uint32_t)sums[i].key});
 }
 
 static void gather_windows(SegmentLoad *segment) {
     Load *load = segment->load;
-    _cleanup_(map_clear) Map sums = {0};
+    Sums sums = {0};
     for (StoredWindow window; reader_next_window(load->reader, &window);) {
         scope_widen(&load->scope, window.range);
         load->resolution_ns =
@@ -138,13 +164,10 @@ static void gather_windows(SegmentLoad *segment) {
         else
             sum_window(segment, &window, &sums);
     }
-    for (size_t i = 0; i < sums.capacity; i++) {
-        MapEntry sum = sums.entries[i];
-        if (sum.value != 0)
-            gather(segment, (ProfileSample){.count = sum.value,
-                                            .context = sum.key >> 32,
-                                            .stack = (uint32_t)sum.key});
-    }
+    gather_sums(segment, sums.slots, sums.n_slots);
+    gather_sums(segment, sums.overflow.entries, sums.overflow.capacity);
+    free(sums.slots);
+    map_clear(&sums.overflow);
 }
 
 static bool stack_passes(const Selection *selection, StackFilter *filter,

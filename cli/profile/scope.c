@@ -105,13 +105,13 @@ static Scope scope_of_history(const Selection *selection, const ReaderOutline *o
 }
 
 static Scope scope_of_segment(const Selection *selection, const ReaderOutline *outline,
-                              const StoredSegment *segment, const StoredSession *session) {
+                              StoredRange extent, const StoredSession *session) {
     Scope scope = {
         .kind = session ? SCOPE_SESSION : SCOPE_SNAPSHOT,
         .session = session,
         .wanted = STORED_ALL_TIME,
-        .extent = segment->range,
-        .offset_ns = offset_at(outline, segment->range.since_ns),
+        .extent = extent,
+        .offset_ns = offset_at(outline, extent.since_ns),
     };
     if (selection->since_ns != 0)
         scope.wanted.since_ns = timeline_ns(selection->since_ns, scope.offset_ns);
@@ -122,7 +122,8 @@ static Scope scope_of_segment(const Selection *selection, const ReaderOutline *o
 }
 
 Scope scope_of_session(const Reader *reader, const StoredSession *session) {
-    return scope_of_segment(&(Selection){0}, reader_outline(reader), &session->segment, session);
+    return scope_of_segment(&(Selection){0}, reader_outline(reader), session->segment.range,
+                            session);
 }
 
 static int no_such_session(const ReaderOutline *outline, const char *name, const char *path,
@@ -166,9 +167,9 @@ int scope_choose(const Selection *selection, const Reader *reader, const char *p
         return no_such_session(outline, selection->session, path, error);
 
     if (outline->is_snapshot)
-        *ret = scope_of_segment(selection, outline, &outline->segments.items[0], NULL);
+        *ret = scope_of_segment(selection, outline, outline->segments.items[0].range, NULL);
     else if (session)
-        *ret = scope_of_segment(selection, outline, &session->segment, session);
+        *ret = scope_of_segment(selection, outline, session->segment.range, session);
     else
         *ret = scope_of_history(selection, outline, extent);
     return 0;

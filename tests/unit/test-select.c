@@ -142,6 +142,22 @@ static void samples_add_up_across_windows_and_hours(void **state) {
     assert_int_equal(profile_totals(p).samples, 160);
 }
 
+static void many_threads_on_one_stack_keep_their_own_counts(void **state) {
+    StoreFixture *f = *state;
+    uint32_t frame = fixture_frame(f, 0x100, "spin");
+    for (uint32_t i = 0; i < 300; i++) {
+        SampleRow sample = fixture_sample_row(0, SECONDS(100 + i / 100 * 10), &frame);
+        sample.weight = sample.uid = 1 + i % 100;
+        store_sample(f->store, &sample);
+    }
+    fixture_commit(f, SECONDS(130));
+    _cleanup_profile_ Profile *p = NULL;
+    assert_int_equal(selection_load(&AS_FILE(.want_samples = true), &p, NULL), 0);
+    assert_int_equal(p->samples.n, 100);
+    ARRAY_FOREACH(sample, p->samples)
+        assert_int_equal(sample->count, 3 * p->contexts.items[sample->context].uid);
+}
+
 static void time_without_the_daemon_is_a_gap(void **state) {
     StoreFixture *f = *state;
     fixture_commit(f, SECONDS(200));
@@ -235,6 +251,7 @@ int main(void) {
         STORE_TEST(descent_passes_through_ancestors_outside_the_range),
         STORE_TEST(history_takes_whole_windows_and_says_so),
         STORE_TEST(samples_add_up_across_windows_and_hours),
+        STORE_TEST(many_threads_on_one_stack_keep_their_own_counts),
         STORE_TEST(time_without_the_daemon_is_a_gap),
         STORE_TEST(a_step_of_the_clock_changes_no_order_or_duration),
         STORE_TEST(the_default_is_a_recent_session_or_five_minutes),
