@@ -50,6 +50,7 @@ typedef struct Callgrind {
     Position *positions; /* by place */
     ARRAY(Function) functions;
     ARRAY(Cost) costs;
+    Map with_file;            /* from object and name to a frame + 1 whose file is known */
     Map sources;              /* from file and name to a number for the pair */
     Map by_source;            /* from object and that number to a function + 1 */
     Map taken;                /* the pairs of file and name that functions are written with */
@@ -96,8 +97,31 @@ static uint32_t distinct_name(Callgrind *graph, const CallPlace *place, uint32_t
     return name;
 }
 
+static const ProfileLine *own_line(const Profile *profile, const ProfileFrame *frame) {
+    return &profile->lines.items[frame->first_line + frame->n_lines - 1];
+}
+
+static void note_files(Callgrind *graph) {
+    for (size_t i = 0; i < graph->profile->frames.n; i++) {
+        const ProfileFrame *frame = &graph->profile->frames.items[i];
+        const ProfileLine *line = own_line(graph->profile, frame);
+        if (line->file)
+            map_put(&graph->with_file, pair(frame->object, line->function), i + 1);
+    }
+}
+
+/* An address with no line takes its function's file, or the function would be listed twice. */
+static StringId place_file(const Callgrind *graph, const CallPlace *place) {
+    uint64_t found = map_get(&graph->with_file, pair(place->frame->object, place->line->function));
+    if (place->line->file || place->mark || found == 0)
+        return place->line->file;
+    const ProfileFrame *other = &graph->profile->frames.items[found - 1];
+    return other->function == place->frame->function ? own_line(graph->profile, other)->file : 0;
+}
+
 static uint32_t find_function(Callgrind *graph, const CallPlace *place) {
-    uint64_t source_key = pair(place->line->file, graph->labels.of_place[place->index]);
+    StringId path = place_file(graph, place);
+    uint64_t source_key = pair(path, graph->labels.of_place[place->index]);
     uint64_t source = map_get(&graph->sources, source_key);
     if (source == 0) {
         source = graph->sources.n + 1;
@@ -107,7 +131,7 @@ static uint32_t find_function(Callgrind *graph, const CallPlace *place) {
     if (found)
         return found - 1;
 
-    uint32_t file = path_label(graph, place->line->file);
+    uint32_t file = path_label(graph, path);
     Function function = {
         .names = {path_label(graph, place->object->path), file, distinct_name(graph, place, file)},
         .address = place->frame->function,
@@ -236,6 +260,7 @@ void callgrind_write(FILE *out, const Profile *profile, const ExportOptions *opt
         .labels = labels_make(profile, name_place),
         .positions = xcalloc(calls_place_count(profile), sizeof(Position)),
     };
+    note_files(&graph);
     calls_visit_places(profile, add_place, &graph);
     add_stacks(&graph);
     map_clear(&graph.by_edge);
@@ -249,6 +274,7 @@ void callgrind_write(FILE *out, const Profile *profile, const ExportOptions *opt
     free(graph.positions);
     ARRAY_FREE(graph.functions);
     ARRAY_FREE(graph.costs);
+    map_clear(&graph.with_file);
     map_clear(&graph.sources);
     map_clear(&graph.by_source);
     map_clear(&graph.taken);

@@ -41,7 +41,7 @@ static bool path_chooses(const char *path, const ExportFormat *format) {
 }
 
 int export_find_format(const char *name, const char *path, const ExportFormat **ret, Error *error) {
-    bool to_stdout = path && streq(path, "-");
+    bool to_stdout = streq(path, "-");
     _cleanup_array_ Buffer names = {0};
     for (const ExportFormat *format = export_formats; format->name; format++) {
         if (name ? streq(name, format->name) : !to_stdout && path_chooses(path, format)) {

@@ -55,8 +55,14 @@ static void add_pieces(Timeline *timeline) {
         int64_t start_us = timeline_us(timeline, sample->time_ns);
         int64_t width_us = MAX(profile_sample_ns(profile, sample) / NS_PER_US, 1);
         timeline->tracks.items[track].name = context->thread ?: context->comm;
-        ARRAY_PUSH(timeline->pieces, (TimelinePiece){start_us, start_us + width_us, track,
-                                                     sample->stack, PROFILE_NONE, 0});
+        ARRAY_PUSH(timeline->pieces,
+                   (TimelinePiece){.start_us = start_us,
+                                   .end_us = start_us + width_us,
+                                   .window_end_us =
+                                       timeline_us(timeline, sample->time_ns + sample->window_ns),
+                                   .track = track,
+                                   .stack = sample->stack,
+                                   .next = PROFILE_NONE});
     }
 }
 
@@ -127,7 +133,7 @@ static void spread_windows(Timeline *timeline) {
         end = first + 1;
         while (end < last && end->track == first->track && end->start_us == first->start_us)
             end++;
-        int64_t limit_us = first->start_us + timeline->profile->source.resolution_ns / NS_PER_US;
+        int64_t limit_us = first->window_end_us;
         if (end < last && end->track == first->track)
             limit_us = MIN(limit_us, end->start_us);
         if (timeline->tracks.items[first->track].windowed)

@@ -17,6 +17,7 @@ typedef struct TimelineTrack {
 /* The pieces of a track never overlap. */
 typedef struct TimelinePiece {
     int64_t start_us, end_us;
+    int64_t window_end_us; /* on a windowed track */
     uint32_t track, stack;
     uint32_t next;   /* the piece that carries on without a break, or PROFILE_NONE */
     uint32_t shared; /* how many of its outer calls carry on from the piece before */

@@ -100,30 +100,35 @@ static void write_group(Trace *trace, Lane lane, int64_t order, const char *name
     write_order(trace, "thread_sort_index", lane, -1);
 }
 
-static void add_lifetimes(Trace *trace) {
+/* An arrow needs a microsecond to cross, inside the parent's lifetime and before the child's. */
+static void place_lifetime(Trace *trace, size_t index) {
     const Timeline *timeline = trace->timeline;
+    const ProfileProcess *processes = trace->profile->processes.items, *process = &processes[index];
+    Lifetime *life = &trace->lifetimes[index];
+    life->start_us =
+        MAX(timeline_us(timeline, process->start_ns), index > 0 ? life[-1].start_us : 0);
+    life->has_arrow = process->parent < index && process->start_ns >= timeline->since_ns &&
+                      process->start_ns <= (processes[process->parent].end_ns ?: INT64_MAX);
+    if (life->has_arrow) {
+        Lifetime *parent = &trace->lifetimes[process->parent];
+        life->start_us = MAX(life->start_us, parent->start_us + 1);
+        parent->end_us = MAX(parent->end_us, life->start_us);
+    }
+
+    /* One that ended unseen is drawn only as far as its samples and children vouch for it. */
+    int64_t end_ns = process->state == PROCESS_UNKNOWN ? 0 : process->end_ns ?: timeline->until_ns;
+    life->end_us = MAX(life->start_us + 1, timeline_us(timeline, end_ns));
+}
+
+static void add_lifetimes(Trace *trace) {
     for (size_t i = 0; i < trace->profile->processes.n; i++) {
         const ProfileProcess *process = &trace->profile->processes.items[i];
-        Lifetime *life = &trace->lifetimes[i];
-        life->lane.pid = claim_id(trace, &trace->pids, process->pid);
-        life->lane.tid = trace->next_id++;
-        life->start_us = timeline_us(timeline, process->start_ns);
-        /* One that ended unseen is drawn only as far as its samples and children vouch for it. */
-        life->end_us = life->start_us + 1;
-        if (process->state != PROCESS_UNKNOWN)
-            life->end_us =
-                MAX(life->end_us, timeline_us(timeline, process->end_ns ?: timeline->until_ns));
-
-        if (process->parent < i && process->start_ns >= timeline->since_ns) {
-            Lifetime *parent = &trace->lifetimes[process->parent];
-            life->has_arrow = life->start_us <= parent->end_us ||
-                              trace->profile->processes.items[process->parent].end_ns == 0;
-            if (life->has_arrow)
-                parent->end_us = MAX(parent->end_us, life->start_us + 1);
-        }
-
+        Lane *lane = &trace->lifetimes[i].lane;
+        lane->pid = claim_id(trace, &trace->pids, process->pid);
+        lane->tid = trace->next_id++;
+        place_lifetime(trace, i);
         _cleanup_free_ char *name = process_title(trace->profile, process);
-        write_group(trace, life->lane, (int64_t)i + 1, name, "lifetime");
+        write_group(trace, *lane, (int64_t)i + 1, name, "lifetime");
     }
 }
 
@@ -161,10 +166,12 @@ static void add_heads(Trace *trace) {
 }
 
 static void write_recording(Trace *trace) {
+    const ProfileSource *source = &trace->profile->source;
     _cleanup_array_ Buffer summary = {0}, title = {0};
     summary_describe(&summary, trace->profile);
-    buffer_append(&title, summary.items, strcspn(summary.items, "\n"));
-    if (trace->profile->source.lost_samples > 0 || trace->profile->source.lost_events > 0)
+    buffer_printf(&title, "%s%s%s", source->kind, source->name ? " " : "",
+                  profile_string(trace->profile, source->name));
+    if (source->lost_samples > 0 || source->lost_events > 0)
         buffer_puts(&title, " (with losses)");
     slice_begin(trace, "recording", title.items, trace->recording, 0,
                 MAX(timeline_us(trace->timeline, INT64_MAX), 1));
@@ -200,30 +207,31 @@ static void write_lifetime(Trace *trace, const ProfileProcess *process, const Li
     arguments_end(trace);
 }
 
-/* Each end of an arrow binds to the slice that starts at its time, with its category and track. */
-static void write_arrow(Trace *trace, size_t child, Lane from) {
+/* Each end of an arrow binds to the slice that starts at its time, on its track. Chrome wants both
+ * ends in one category, and at different times. */
+static void write_arrow(Trace *trace, size_t child) {
+    const ProfileProcess *process = &trace->profile->processes.items[child];
     const Lifetime *life = &trace->lifetimes[child];
-    /* DevTools draws an arrow only if its ends share a category and differ in time. */
-    const Lifetime *parent = &trace->lifetimes[trace->profile->processes.items[child].parent];
-    int64_t fork_us = MAX(life->start_us - 1, parent->start_us);
-    slice_begin(trace, "process", "fork", from, fork_us, fork_us + 1);
-    json_int(&trace->json, "child", trace->profile->processes.items[child].pid);
+    if (!life->has_arrow)
+        return;
+    Lane from = trace->lifetimes[process->parent].lane;
+    slice_begin(trace, "process", "fork", from, life->start_us - 1, life->start_us);
+    json_int(&trace->json, "child", process->pid);
     arguments_end(trace);
-
-    event_begin(trace, "s", "process", "fork", from, fork_us);
+    event_begin(trace, "s", "process", "fork", from, life->start_us - 1);
     json_uint(&trace->json, "id", child + 1);
-    json_object_end(&trace->json);
-    event_begin(trace, "f", "process", "fork", life->lane, life->start_us);
-    json_uint(&trace->json, "id", child + 1);
-    json_string(&trace->json, "bp", "e");
     json_object_end(&trace->json);
 }
 
 static void write_process(Trace *trace, size_t index) {
-    const ProfileProcess *process = &trace->profile->processes.items[index];
-    write_lifetime(trace, process, &trace->lifetimes[index]);
-    if (trace->lifetimes[index].has_arrow)
-        write_arrow(trace, index, trace->lifetimes[process->parent].lane);
+    const Lifetime *life = &trace->lifetimes[index];
+    write_lifetime(trace, &trace->profile->processes.items[index], life);
+    if (!life->has_arrow)
+        return;
+    event_begin(trace, "f", "process", "fork", life->lane, life->start_us);
+    json_uint(&trace->json, "id", index + 1);
+    json_string(&trace->json, "bp", "e");
+    json_object_end(&trace->json);
 }
 
 /* Writes a slice for each call that begins with @piece. It lasts until a piece does not share it.
@@ -260,20 +268,24 @@ static void write_piece(Trace *trace, const TimelinePiece *piece) {
         fwrite_unlocked(slices->items, 1, slices->n, trace->json.out);
 }
 
-/* Merges gaps, processes and pieces, each of which is in order of time. */
+/* Merges gaps, processes, arrows and pieces, each of which is in order of time. */
 static void write_slices(Trace *trace) {
     const Profile *profile = trace->profile;
     const Timeline *timeline = trace->timeline;
     const ProfileSpan *gaps = profile->source.gaps.items;
-    for (size_t gap = 0, process = 0, piece = 0;;) {
+    for (size_t gap = 0, process = 0, arrow = 0, piece = 0;;) {
         int64_t gap_us =
             gap < profile->source.gaps.n ? timeline_us(timeline, gaps[gap].since_ns) : INT64_MAX;
         int64_t process_us =
             process < profile->processes.n ? trace->lifetimes[process].start_us : INT64_MAX;
+        int64_t arrow_us =
+            arrow < profile->processes.n ? trace->lifetimes[arrow].start_us - 1 : INT64_MAX;
         int64_t piece_us =
             piece < timeline->pieces.n ? timeline->pieces.items[piece].start_us : INT64_MAX;
-        if (piece_us < MIN(gap_us, process_us))
+        if (piece_us < MIN(MIN(gap_us, process_us), arrow_us))
             write_piece(trace, &timeline->pieces.items[piece++]);
+        else if (arrow_us < MIN(gap_us, process_us))
+            write_arrow(trace, arrow++);
         else if (process_us < gap_us)
             write_process(trace, process++);
         else if (gap_us < INT64_MAX)

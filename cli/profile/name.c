@@ -123,6 +123,8 @@ static const char *step(Shortener *s, const char *at) {
         return skip_list(s->name, strchr(at, '('));
     if (startswith(at, "::<") && !startswith(at, "::<impl ")) /* Rust's f::<T> */
         return skip_list(s->name, at + 2);
+    if ((uint8_t)*at < ' ') /* no demangler wrote this */
+        return NULL;
     if (s->after_name && (*at == '<' || *at == '(') && !startswith(at, "(anonymous namespace)"))
         return step_list(s, at);
     return step_character(s, at);

@@ -69,7 +69,8 @@ void sketch_sample(Profile *profile, uint32_t process, int64_t time_us, uint64_t
                               .period_ns = NS_PER_MS};
     profile_add_sample(profile, (ProfileSample){sketch_ns(time_us), count,
                                                 profile_intern_context(profile, context),
-                                                sketch_stack(profile, calls)});
+                                                sketch_stack(profile, calls),
+                                                profile->source.resolution_ns});
 }
 
 FILE *printed_begin(Printed *printed) {

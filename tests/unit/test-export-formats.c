@@ -48,6 +48,14 @@ static void callgrind_counts_recursion_once(_unused_ void **state) {
     assert_contains(text, "cfn=r\ncalls=20 0x7200 0\n0x7201 0 0\n0x7201 0 10\n");
 }
 
+static void callgrind_keeps_a_function_whole_where_lines_are_missing(_unused_ void **state) {
+    _cleanup_(profile_freep) Profile *profile = one_process("app");
+    sketch_sample(profile, 0, 0, 1, "f");
+    sketch_sample(profile, 0, 1, 2, "f+tiny");
+    _cleanup_free_ char *text = finish(profile, "callgrind");
+    assert_contains(text, "cfl=a.c\ncfn=f\ncalls=3 0x6600 20\n0x0 0 3\n");
+}
+
 static void callgrind_keeps_namesakes_apart(_unused_ void **state) {
     _cleanup_(profile_freep) Profile *profile = one_process("app");
     sketch_sample(profile, 0, 0, 3, "f|f@/a/x.so|f@/b/x.so|(1) g|" SKETCH_HOSTILE);
@@ -102,8 +110,10 @@ static void trace_clamps_lifetimes_and_keeps_a_reused_pid_apart(_unused_ void **
     sketch_sample(profile, 3, 400, 1, "main");
     _cleanup_free_ char *text = finish(profile, "trace");
     assert_slices(text, "process",
-                  "make -x 5 0+1000000, old -x 6 0+50, cc -x 7 100+100, ld -x 10000004 300+1100");
-    assert_slices(text, "fork", "fork 5 100+1, fork 5 300+1");
+                  "make -x 5 0+1000000, old -x 6 0+50, fork 5 99+1, cc -x 7 100+100, "
+                  "fork 5 299+1, ld -x 10000004 300+1100");
+    assert_contains(text,
+                    "\"process\",\"ph\":\"s\",\"pid\":5,\"tid\":10000001,\"ts\":99,\"id\":3}");
     assert_slices(text, "stack", "main 10000004 400+1000");
     assert_contains(text,
                     "\"ph\":\"f\",\"pid\":7,\"tid\":10000003,\"ts\":100,\"id\":3,\"bp\":\"e\"}");
@@ -141,6 +151,7 @@ int main(void) {
         cmocka_unit_test(folded_merges_equal_text_and_marks_frames),
         cmocka_unit_test(callgrind_has_lines_and_inlined_calls),
         cmocka_unit_test(callgrind_counts_recursion_once),
+        cmocka_unit_test(callgrind_keeps_a_function_whole_where_lines_are_missing),
         cmocka_unit_test(callgrind_keeps_namesakes_apart),
         cmocka_unit_test(trace_joins_samples_until_the_thread_sleeps),
         cmocka_unit_test(trace_clamps_lifetimes_and_keeps_a_reused_pid_apart),

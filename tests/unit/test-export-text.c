@@ -3,8 +3,8 @@
 
 #include "export-fixture.h"
 #include "export/grid.h"
-#include "export/name.h"
 #include "export/summary.h"
+#include "profile/name.h"
 
 static void json_nests_and_separates(_unused_ void **state) {
     _cleanup_(printed_done) Printed printed = {0};
@@ -62,7 +62,7 @@ static void names_lose_their_lists(_unused_ void **state) {
         {"my_operator<int>(int)", "my_operator"},
         {"f(int) const::{lambda(int)#2}::operator()(int) const", "f::{lambda#2}::operator()"},
         {"void g<f()::{lambda()#1}>(f()::{lambda()#1})", "g"},
-        {"void f<&a::operator<, (1)>(2)>(void (*)(int))", "f"},
+        {"void f<&a::operator<, ((1)>(2))>(void (*)(int))", "f"},
         {"decltype ({parm#1}->x) f<a>(a)", "f"},
         {"a::f[abi:cxx11](int) [clone .isra.0] [clone .cold]", "a::f"},
         {"non-virtual thunk to a::~a()", "non-virtual thunk to a::~a"},
@@ -74,6 +74,7 @@ static void names_lose_their_lists(_unused_ void **state) {
         {"net/http.(*conn).serve", "net/http.(*conn).serve"},
         {"main.f[go.shape.int].func1", "main.f[go.shape.int].func1"},
         {"never<closed(", "never<closed("},
+        {SKETCH_HOSTILE, SKETCH_HOSTILE},
         {"two words", "two words"},
     };
     for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
