@@ -32,5 +32,6 @@ for (const [pid, {threads}] of data.Renderer.processes) {
         }
     }
 }
-const arrows = data.Flows.flows.map(flow => flow.map(entry => indexes.get(entry)));
+const arrows = data.Flows.flows.map(
+    flow => [...flow].sort((a, b) => a.ts - b.ts).map(entry => indexes.get(entry)));
 console.log(JSON.stringify({slices, arrows}));

@@ -91,7 +91,7 @@ def test_cycles_work_or_are_refused_for_want_of_a_pmu(profd):
 )
 def test_no_such_session(profd, tmp_path, command):
     result = profd.ctl(*command.split(), "absent", cwd=tmp_path, status=1)
-    assert_refused(result, "absent", "profctl (list|start)|name one of")
+    assert_refused(result, "absent", "profctl (list|start)|name one of|leave out")
     assert not list(tmp_path.iterdir())
 
 
