@@ -210,7 +210,16 @@ int client_start_session(Client *client, const SessionRequest *request, char **r
 
     _cleanup_message_ sd_bus_message *reply = NULL;
     r = client_send(client, call, WAIT_FOREVER_US, &reply, error);
-    return r < 0 ? r : read_text(reply, ret_name, error);
+    if (r >= 0)
+        r = read_text(reply, ret_name, error);
+
+    /* A unit may be started later, but this is also what a misspelt name looks like. */
+    uint32_t processes;
+    if (r >= 0 && sd_bus_message_read(reply, "u", &processes) > 0 && processes == 0 &&
+        (request->unit || request->cgroup))
+        log_warning("nothing runs in the %s %s yet; is that its name?",
+                    request->unit ? "unit" : "cgroup", request->unit ?: request->cgroup);
+    return r;
 }
 
 void session_end_done(SessionEnd *end) {

@@ -130,7 +130,7 @@ static int method_start_session(sd_bus_message *call, void *userdata,
     ARRAY_FREE(request.target.pids);
     if (r < 0)
         return method_fail(call, r, &error);
-    return sd_bus_reply_method_return(call, "s", session_name(session));
+    return sd_bus_reply_method_return(call, "su", session_name(session), r);
 }
 
 static int stop_ended_session(Manager *manager, sd_bus_message *call, const char *wanted) {
@@ -233,7 +233,7 @@ static int method_get_status(sd_bus_message *call, void *userdata, _unused_ sd_b
 /* Who may call is decided when a client connects. */
 static const sd_bus_vtable vtable[] = {
     SD_BUS_VTABLE_START(0),
-    SD_BUS_METHOD("StartSession", "sa{sv}", "s", method_start_session, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD("StartSession", "sa{sv}", "su", method_start_session, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD("StopSession", "s", "ssb", method_stop_session, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD("DeleteSession", "s", "", method_delete_session, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD("Flush", "", "s", method_flush, SD_BUS_VTABLE_UNPRIVILEGED),

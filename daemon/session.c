@@ -176,7 +176,7 @@ int session_start(Manager *manager, const SessionRequest *request, Session **ret
     manager_commit(manager, false, error);
     log_info("session %s started", session->name);
     *ret = session;
-    return 0;
+    return r;
 }
 
 bool session_add_sample(Session *session, SampleRow *sample) {

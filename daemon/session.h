@@ -15,7 +15,8 @@ typedef struct SessionRequest {
     size_t command_size;
 } SessionRequest;
 
-/* -EINVAL if the request is wrong in itself. The manager owns the session. */
+/* Returns how many processes it has, or -EINVAL if the request is wrong in itself. The manager owns
+ * the session. */
 int session_start(Manager *manager, const SessionRequest *request, Session **ret, Error *error);
 /* Ends its sampling, unless that is done. It is freed once all of its data is stored. */
 void session_stop(Session *session, SessionStop reason);

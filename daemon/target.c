@@ -15,7 +15,7 @@ typedef struct Search {
     char *unit;  /* with its suffix */
     Map members; /* the ids of those chosen by pid */
     bool changed;
-    int error;
+    int count, error;
 } Search;
 
 static void search_done(Search *search) {
@@ -67,6 +67,7 @@ static void search_visit(TrackedProcess *process, void *userdata) {
         (search->unit && cgroup_is_in_unit(process->cgroup, search->unit)))
         process->slots |= 1U << search->slot;
     search_by_pid(search, process);
+    search->count += process->slots >> search->slot & 1;
 }
 
 static int search_add_rules(Search *search, Error *error) {
@@ -102,6 +103,7 @@ int target_apply(const Target *target, Manager *manager, unsigned slot, Error *e
 
     for (unsigned round = 0; round < ROUNDS_MAX && TAKE_VALUE(search.changed, false); round++) {
         manager_drain(manager);
+        search.count = 0;
         tracker_visit(manager->tracker, search_visit, &search);
     }
     if (search.error < 0)
@@ -112,5 +114,5 @@ int target_apply(const Target *target, Manager *manager, unsigned slot, Error *e
         return error_with_cure(error, -ESRCH,
                                "Check that it runs, and is not under ExcludeCgroup=.",
                                "profd is not recording a process %" PRId32, target->pids.items[0]);
-    return 0;
+    return search.count;
 }

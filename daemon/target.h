@@ -11,5 +11,6 @@ typedef struct Target {
 } Target;
 
 char *target_describe(const Target *target);
-/* Has the probes keep the target's events for @slot, and adds the processes that already run. */
+/* Has the probes keep the target's events for @slot, and adds the processes that already run.
+ * Returns how many those are. */
 int target_apply(const Target *target, Manager *manager, unsigned slot, Error *error);

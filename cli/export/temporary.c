@@ -48,7 +48,7 @@ int temporary_create(Temporary *temporary, int directory_fd) {
     Temporary made = {.directory_fd = directory_fd, .next = existing};
     snprintf(made.name, sizeof(made.name), ".profctl-%016" PRIx64, random);
 
-    _cleanup_(restore_signals) sigset_t before = block_signals();
+    _cleanup_(restore_signals) _unused_ sigset_t before = block_signals();
     made.fd = openat(directory_fd, made.name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (made.fd < 0)
         return -errno;
@@ -59,7 +59,7 @@ int temporary_create(Temporary *temporary, int directory_fd) {
 }
 
 static void forget(Temporary *temporary) {
-    _cleanup_(restore_signals) sigset_t before = block_signals();
+    _cleanup_(restore_signals) _unused_ sigset_t before = block_signals();
     Temporary **link = &existing;
     while (*link != temporary)
         link = &(*link)->next;

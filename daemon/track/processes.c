@@ -77,7 +77,7 @@ Process *processes_find(Processes *processes, int32_t pid, int64_t start_ns,
         return process;
     }
     ProcessKey key = {start_ns, pid};
-    HASH_FIND(hh, processes->ended, &key, sizeof(key), process);
+    HASH_FIND(hh, processes->ended, &key, sizeof(key), process); // NOLINT(clang-analyzer-*)
     return process;
 }
 

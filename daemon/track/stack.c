@@ -88,6 +88,7 @@ typedef struct Walk {
     size_t first; /* the index of the innermost user frame */
 
     /* Of the last frame. Its caller is usually in the same mapping. */
+    uint64_t address;
     const Mapping *mapping;
     Object *object;
     ObjectFrame frame;
@@ -129,6 +130,10 @@ static bool walk_enter_mapping(Walk *walk, uint64_t address) {
 static bool walk_push(Walk *walk, uint64_t address) {
     if (walk->stack->depth == STACK_DEPTH_MAX)
         return walk_stop(walk, STACK_CUT_DEPTH);
+    if (TAKE_VALUE(walk->address, address) == address && walk->mapping) { /* recursion */
+        walk->stack->frames[walk->stack->depth++] = walk->frame.id;
+        return true;
+    }
     bool same = walk->mapping && address >= walk->mapping->start && address < walk->mapping->end;
     if (!same && !walk_enter_mapping(walk, address))
         return false;

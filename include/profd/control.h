@@ -1,7 +1,8 @@
 /* The control interface: D-Bus, peer to peer, on profd's socket.
  *
- * StartSession(s name, a{sv} options) -> (s name)
- *     An empty name asks for a new one. Samples flow when it returns. Options, all optional:
+ * StartSession(s name, a{sv} options) -> (s name, u processes)
+ *     An empty name asks for a new one. Samples flow when it returns; it says how many processes
+ *     the session has so far. Options, all optional:
  *       Event s        "cpu-clock" or "cycles"
  *       PeriodNSec t   the time between samples on one CPU
  *       DurationNSec t 0 or absent for no limit

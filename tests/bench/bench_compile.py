@@ -11,6 +11,7 @@ from .report import Report, Target, fraction_target
 
 HZ = 999
 GOOGLETEST = Path("/usr/src/googletest/googletest")
+GOOGLEMOCK = GOOGLETEST.with_name("googlemock")
 DWARF = "perf --call-graph dwarf"
 
 
@@ -20,9 +21,11 @@ def compiler_programs() -> list[Path]:
 
 
 def run(directory: Path) -> Report:
+    sources = [GOOGLETEST / "src/gtest-all.cc", GOOGLEMOCK / "src/gmock-all.cc"]
+    sources += sorted(GOOGLETEST.glob("samples/*.cc")) + sorted(GOOGLETEST.glob("src/gtest-*.cc"))
+    includes = [f"-I{path}" for top in (GOOGLETEST, GOOGLEMOCK) for path in (top, top / "include")]
     command: list[Word] = [
-        "g++", "-O2", "-c", GOOGLETEST / "src/gtest-all.cc", "-o", directory / "gtest.o",
-        "-I", GOOGLETEST, "-I", GOOGLETEST / "include",
+        "env", "-C", directory, "g++", "-O2", "-c", *includes, *dict.fromkeys(sources),
     ]
     results = {
         "profd": measure_profd(directory, command, HZ),
@@ -31,6 +34,11 @@ def run(directory: Path) -> Report:
     }
     programs = compiler_programs()
     complete = {name: each.stacks.rooted_share(programs) for name, each in results.items()}
+    # With libc's debug file installed perf may stop two frames short, which loses nothing.
+    for name in (DWARF, "perf -g"):
+        user = results[name].stacks.where(lambda stack: stack.user)
+        at_main = user.where(lambda stack: stack.user[0] == "__libc_start_call_main")
+        complete[name] += at_main.samples / user.samples
 
     table = [
         ["", "samples", "complete", "compile s", "capture s", "export s", "µs/sample", "B/sample"]
@@ -50,8 +58,9 @@ def run(directory: Path) -> Report:
     ]
     method = (
         "Times are CPU time. Capture is profd with its start-up and workers, or perf record.\n"
-        "Export is profctl save as folded stacks, or perf script --no-inline.\n"
+        "Export is profctl save as folded stacks, or perf script, both without inlined frames.\n"
         "Bytes are the whole of profd.db, or of perf.data.\n"
-        "Complete is the share of user stacks whose outermost frame is a program's entry."
+        "Complete is the share of user stacks whose outermost frame is a program's entry or,\n"
+        "for perf, the caller of main."
     )
     return Report(table, targets, [method])

@@ -67,7 +67,7 @@ def measure_profd(directory: Path, command: Sequence[Word], hz: int) -> Measurem
             with profd.session("--pid", workload.pid, "--duration=infinity", hz=hz) as recording:
                 workload_cpu_s = workload.run()
             before_export = reaped_cpu_s()
-            folded = recording.save("stacks.folded")
+            folded = recording.save("stacks.folded", "--no-inlines")
             export_cpu_s = reaped_cpu_s() - before_export
     capture_cpu_s = reaped_cpu_s() - start - workload_cpu_s - export_cpu_s
     size = sum(path.stat().st_size for path in profd.state.glob("profd.db*"))

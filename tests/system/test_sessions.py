@@ -63,6 +63,12 @@ def test_several_pids(profd):
 
 
 @pytest.mark.parametrize("option", ["--unit", "--cgroup"])
+def test_empty_unit_or_cgroup_is_pointed_out(profd, option):
+    assert "nothing runs in" in profd.ctl("start", option, "no-such.service").stderr
+    profd.ctl("stop")
+
+
+@pytest.mark.parametrize("option", ["--unit", "--cgroup"])
 def test_unit_or_cgroup_with_its_subtree(profd, cgroup, option):
     name = f"{cgroup.directory.stem}.service"
     unit, sibling = cgroup.child(name), cgroup.child(f"{name}2.service")

@@ -35,7 +35,7 @@ static void worker_gets_its_inputs_and_nothing_else(_unused_ void **state) {
     playground_write("b", "alt ");
     _cleanup_close_ int alt = open("b", O_RDONLY);
     _cleanup_close_ int file = open("a", O_RDONLY);
-    _cleanup_close_ int stray = fcntl(file, F_DUPFD, 40);
+    _cleanup_close_ _unused_ int stray = fcntl(file, F_DUPFD, 40);
     setenv("STRAY", "1", 1);
     Job job = job_for("lines", file);
     job.fds[JOB_ALT_FILE] = alt;
