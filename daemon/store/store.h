@@ -66,6 +66,20 @@ int store_session_delete(Store *store, const char *name, Error *error);
 void store_loss(Store *store, int64_t session_id, int64_t time_ns, uint64_t samples,
                 uint64_t events);
 
+typedef struct StoreLimits {
+    uint64_t max_size_bytes;  /* of the whole state directory; 0 for no limit */
+    int64_t max_age_ns;       /* 0 for no limit */
+    uint64_t keep_free_bytes; /* on its file system, */
+    double keep_free_share;   /* or as a share of that, from 0 to 1 */
+    uint64_t other_bytes;     /* what others hold in the state directory */
+} StoreLimits;
+
+/* There are none at first. Cheap enough to call before each commit. */
+void store_set_limits(Store *store, const StoreLimits *limits);
+/* Does one step of clean-up, a few milliseconds long, and says whether more is due. Work becomes
+ * due only at a commit, or when limits change. It may commit what has been written. */
+bool store_maintain(Store *store);
+
 typedef struct StoreStatus {
     uint64_t size_bytes;                      /* the database with its WAL */
     int64_t oldest_wall_ns;                   /* 0 if there is no data */
