@@ -53,6 +53,7 @@ typedef struct ProfileProcess {
     int64_t start_ns, end_ns;      /* @end_ns is 0 unless it exited or was killed */
     int64_t cpu_ns, max_rss_bytes; /* -1: unknown */
     StringId labels;               /* its host's: "key=value", one a line */
+    uint64_t folded; /* how many processes it stands for, if several were folded into it; else 0 */
 } ProfileProcess;
 
 /* Who was running, as things stood when the sample was taken. */
@@ -90,6 +91,7 @@ typedef struct ProfileSource {
     int64_t period_ns; /* 0 if nothing was sampled, or merged files differ; contexts have theirs */
     uint32_t cpus;
     uint64_t lost_samples, lost_events;
+    bool thinned; /* some counts are estimates, from a sample of the stacks */
 } ProfileSource;
 
 typedef struct Profile {

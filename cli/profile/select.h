@@ -31,6 +31,10 @@ typedef struct Selection {
     bool want_samples;
     bool want_times;     /* else samples of one context and stack are added up */
     bool want_processes; /* else only those that samples refer to */
+    /* With @want_times: the caller adds samples up between multiples of this, in Unix time, so
+     * history may give any time within the right step. 0: as fine as there is. */
+    int64_t step_ns;
+    bool without_stacks; /* history may then give all samples one empty stack */
 } Selection;
 
 /* Frees the lists. Usable with _cleanup_(). */
