@@ -1,0 +1,60 @@
+"""What a running daemon costs, as the kernel counts it, and load to put it under."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Iterator
+
+MB = 1 << 20
+
+
+def status_field(path: Path, name: str) -> int:
+    return next(int(line.split()[1]) for line in path.open() if line.startswith(f"{name}:"))
+
+
+@dataclass
+class Usage:
+    time_s: float
+    cpu_s: float  # with the workers that it has waited for
+    wakeups: int  # of all its threads
+    rss_bytes: int
+    peak_rss_bytes: int
+    descriptors: int
+
+
+def usage(pid: int) -> Usage:
+    proc = Path(f"/proc/{pid}")
+    children_ticks = sum(map(int, (proc / "stat").read_text().rpartition(") ")[2].split()[13:15]))
+    process_cpu_clock = ~pid << 3 | 2
+    return Usage(
+        time.monotonic(),
+        time.clock_gettime(process_cpu_clock) + children_ticks / os.sysconf("SC_CLK_TCK"),
+        sum(status_field(task, "voluntary_ctxt_switches") for task in proc.glob("task/*/status")),
+        status_field(proc / "status", "VmRSS") * 1024,
+        status_field(proc / "status", "VmHWM") * 1024,
+        len(list(proc.glob("fd/*"))),
+    )
+
+
+@contextmanager
+def looping(directory: Path, *scripts: str) -> Iterator[None]:
+    """Runs each shell script over and over, side by side."""
+    loops = [
+        subprocess.Popen(
+            ["sh", "-ec", f"while :; do {script}; done"],
+            cwd=directory, stdout=subprocess.DEVNULL, start_new_session=True,
+        )
+        for script in scripts
+    ]
+    try:
+        yield
+        assert all(loop.poll() is None for loop in loops), "a workload failed"
+    finally:
+        for loop in loops:
+            if loop.poll() is None:
+                os.killpg(loop.pid, signal.SIGKILL)
+            loop.wait()
