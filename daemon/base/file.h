@@ -22,6 +22,7 @@ typedef struct FileRequest {
     const char *path;       /* in the process's mount namespace, or "[vdso]" */
     int32_t pid, ppid;      /* a process that mapped it, and its parent; either may be gone */
     uint64_t start, end;    /* the addresses of that mapping */
+    int64_t mapped_ns;      /* FILE_CHECK only: the time of the oldest mapping that it is for */
     FileVersion version;    /* FILE_LOAD only */
 } FileRequest;
 
@@ -34,7 +35,7 @@ typedef struct FileAnswer {
     FileVersion version;
     int64_t checked_ns; /* on the boot clock, read before the version */
     bool deleted;       /* it has no links left */
-    bool still_mapped;  /* the process had it mapped when it was found */
+    bool still_mapped;  /* the process has it mapped; asked only if its ctime is past mapped_ns */
 
     /* FILE_LOAD; the receiver owns it */
     Table *table;

@@ -30,12 +30,30 @@ static bool table_is_valid(const Table *table) {
            array_fits(table, header->rules, sizeof(TableRule)) &&
            array_fits(table, header->saves, sizeof(TableSave)) &&
            array_fits(table, header->functions, sizeof(TableFunction)) &&
+           array_fits(table, header->buckets, sizeof(TableBucket)) && header->bucket_shift < 32 &&
            array_fits(table, header->strings, 1) && header->segments.count <= TABLE_SEGMENTS_MAX &&
            header->row_addresses.count == header->row_rules.count && header->rules.count > 0 &&
            ITEMS(table, rules, TableRule)[0].cfa == TABLE_CFA_NONE &&
            header->build_id < header->strings.count && header->debug_link < header->strings.count &&
            ITEMS(table, strings, char)[0] == '\0' &&
            ITEMS(table, strings, char)[header->strings.count - 1] == '\0';
+}
+
+/* There are few, and every frame of every sample uses one, so they are checked once. */
+static bool table_rules_are_valid(const Table *table) {
+    const TableRule *rules = ITEMS(table, rules, TableRule);
+    for (const TableRule *rule = rules; rule < rules + table->header.rules.count; rule++)
+        if (rule->cfa >= TABLE_CFA_COUNT || rule->cfa_register >= TABLE_REGISTER_COUNT ||
+            rule->n_saves > TABLE_REGISTER_COUNT ||
+            (uint64_t)rule->first_save + rule->n_saves > table->header.saves.count)
+            return false;
+
+    const TableSave *saves = ITEMS(table, saves, TableSave);
+    for (const TableSave *save = saves; save < saves + table->header.saves.count; save++)
+        if (save->kind >= TABLE_SAVE_COUNT || save->target >= TABLE_REGISTER_COUNT ||
+            save->base >= TABLE_REGISTER_COUNT)
+            return false;
+    return true;
 }
 
 int table_open(int fd, Table **ret) {
@@ -53,7 +71,7 @@ int table_open(int fd, Table **ret) {
     table->bytes = bytes;
     table->size_bytes = (size_t)status.st_size;
     memcpy(&table->header, bytes, sizeof(table->header));
-    if (!table_is_valid(table))
+    if (!table_is_valid(table) || !table_rules_are_valid(table))
         return -EBADMSG;
 
     *ret = TAKE_PTR(table);
@@ -102,53 +120,45 @@ bool table_address(const Table *table, uint64_t file_offset, uint64_t *ret_addre
 }
 
 /* The index of the last item that starts at or before @address, or -1. Each item is @stride words
- * long, and the first of them is its start. */
+ * long, and the first of them is its start. @column is the items' count in a TableBucket. */
 static inline int64_t table_search(const Table *table, const uint32_t *items, size_t count,
-                                   size_t stride, uint64_t address) {
+                                   size_t stride, size_t column, uint64_t address) {
     uint64_t key = address - table->header.base_address;
-    if (count == 0 || key > UINT32_MAX || key < items[0])
+    if (count == 0 || key > UINT32_MAX)
         return -1;
 
-    size_t low = 0;
+    size_t low = 0, bucket = key >> table->header.bucket_shift;
+    if (bucket + 1 < table->header.buckets.count) {
+        const uint32_t *counts = ITEMS(table, buckets, uint32_t) + 2 * bucket + column;
+        count = MAX(MIN(counts[2], count), 1);
+        low = MIN(counts[0] - (counts[0] > 0), count - 1);
+        count -= low;
+    }
     while (count > 1) {
         size_t half = count / 2;
         low = items[(low + half) * stride] <= key ? low + half : low;
         count -= half;
     }
-    return (int64_t)low;
+    return items[low * stride] <= key ? (int64_t)low : -1;
 }
 
 uint32_t table_find_rule(const Table *table, uint64_t address) {
     int64_t row = table_search(table, ITEMS(table, row_addresses, uint32_t),
-                               table->header.row_addresses.count, 1, address);
+                               table->header.row_addresses.count, 1, 0, address);
     uint32_t index = row < 0 ? 0 : ITEMS(table, row_rules, uint16_t)[row];
     return index < table->header.rules.count ? index : 0;
 }
 
 const TableRule *table_rule(const Table *table, uint32_t index, const TableSave **ret_saves) {
-    if (index >= table->header.rules.count)
-        return NULL;
-
     const TableRule *rule = ITEMS(table, rules, TableRule) + index;
-    if (rule->cfa >= TABLE_CFA_COUNT || rule->cfa_register >= TABLE_REGISTER_COUNT ||
-        rule->n_saves > TABLE_REGISTER_COUNT ||
-        (uint64_t)rule->first_save + rule->n_saves > table->header.saves.count)
-        return NULL;
-
-    const TableSave *saves = ITEMS(table, saves, TableSave) + rule->first_save;
-    for (unsigned i = 0; i < rule->n_saves; i++)
-        if (saves[i].kind >= TABLE_SAVE_COUNT || saves[i].target >= TABLE_REGISTER_COUNT ||
-            saves[i].base >= TABLE_REGISTER_COUNT)
-            return NULL;
-
-    *ret_saves = saves;
+    *ret_saves = ITEMS(table, saves, TableSave) + rule->first_save;
     return rule;
 }
 
 const char *table_find_function(const Table *table, uint64_t address, uint64_t *ret_start) {
     int64_t index =
         table_search(table, ITEMS(table, functions, uint32_t), table->header.functions.count,
-                     sizeof(TableFunction) / sizeof(uint32_t), address);
+                     sizeof(TableFunction) / sizeof(uint32_t), 1, address);
     *ret_start = address;
     if (index < 0)
         return "";

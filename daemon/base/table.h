@@ -1,6 +1,7 @@
 /* A read-only view of a table that profd-worker made of an ELF file (profd/table.h). The bytes are
- * untrusted: opening checks the header, and each look-up checks what it follows, so that only the
- * pages in use are ever touched. Whatever a look-up returns lives as long as the table. */
+ * untrusted: opening checks the header and the rules, and each look-up checks what it follows, so
+ * that only the pages in use are ever touched. Whatever a look-up returns lives as long as the
+ * table. */
 #pragma once
 
 #include <profd/table.h>
@@ -26,7 +27,7 @@ bool table_address(const Table *table, uint64_t file_offset, uint64_t *ret_addre
 
 /* The index of the rule for @address; 0 is always a TABLE_CFA_NONE rule. */
 uint32_t table_find_rule(const Table *table, uint64_t address);
-/* A rule and its n_saves saves, with all kinds and registers in range; NULL if they are not. */
+/* The rule at such an index and its n_saves saves, with all kinds and registers in range. */
 const TableRule *table_rule(const Table *table, uint32_t index, const TableSave **ret_saves);
 
 /* The name of the symbol that covers @address, or "". @ret_start is that symbol's start, else the

@@ -71,7 +71,9 @@ int library_check(const Library *library, const FileRequest *request, FileAnswer
         .ctime_ns = timespec_ns(status.st_ctim),
     };
     answer->deleted = status.st_nlink == 0;
-    answer->still_mapped = found.still_mapped || find_is_mapped(request, &status);
+    int64_t mapped_wall_ns = request->mapped_ns + (clock_wall_ns() - answer->checked_ns);
+    if (answer->version.ctime_ns + NS_PER_SECOND >= mapped_wall_ns)
+        answer->still_mapped = found.still_mapped || find_is_mapped(request, &status);
     return 0;
 }
 

@@ -35,6 +35,9 @@ static bool db_note(Db *db, int code) {
 }
 
 Db *db_open(const char *path, int flags) {
+    /* Its statistics take a lock for each allocation. This has an effect only the first time. */
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+
     Db *db = NEW(Db);
     db_note(db, sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL));
     return db;

@@ -44,6 +44,7 @@ struct Claim {
     ClaimState state;
     unsigned attempts;
     FileHint hint;
+    int64_t first_ns; /* of its oldest mapping */
 
     Object *found; /* holds for mappings from @found_since_ns on */
     int64_t found_since_ns;
@@ -157,7 +158,8 @@ static void claim_schedule(Claim *claim, const FileHint *hint) {
     claim->file->files->n_checks++;
 }
 
-Claim *files_claim(Files *files, const EventMapping *mapping, const FileHint *hint) {
+Claim *files_claim(Files *files, const EventMapping *mapping, int64_t time_ns,
+                   const FileHint *hint) {
     EventMapping named = *mapping;
     if (streq(mapping->path, "[vdso]"))
         named.inode = mapping->start >> 32 ? 64 : 32; /* each word size has its own */
@@ -168,6 +170,7 @@ Claim *files_claim(Files *files, const EventMapping *mapping, const FileHint *hi
     if (!file->open) {
         file->open = NEW(Claim);
         file->open->file = file;
+        file->open->first_ns = time_ns;
         file->n_claims++;
     }
     file->open->references++;
@@ -176,8 +179,9 @@ Claim *files_claim(Files *files, const EventMapping *mapping, const FileHint *hi
     return file->open;
 }
 
-static void file_request(const File *file, FileTask task, void *cookie, const FileHint *hint,
+static void file_request(const Claim *claim, FileTask task, void *cookie, const FileHint *hint,
                          FileVersion version) {
+    const File *file = claim->file;
     const Sink *sink = file->files->objects->sink;
     FileRequest request = {
         .task = task,
@@ -189,6 +193,7 @@ static void file_request(const File *file, FileTask task, void *cookie, const Fi
         .ppid = hint->ppid,
         .start = hint->start,
         .end = hint->end,
+        .mapped_ns = claim->first_ns,
         .version = version,
     };
     sink->request_file(sink->userdata, &request);
@@ -203,7 +208,7 @@ void files_flush(Files *files) {
         claim->attempts++;
         if (claim->file->open == claim)
             claim->file->open = NULL;
-        file_request(claim->file, FILE_CHECK, claim, &claim->hint, (FileVersion){0});
+        file_request(claim, FILE_CHECK, claim, &claim->hint, (FileVersion){0});
     }
 }
 
@@ -298,7 +303,7 @@ Object *claim_resolve(Claim *claim, int64_t time_ns, const FileHint *hint,
 
     if (object->state == OBJECT_UNLOADED) {
         object->state = OBJECT_LOADING;
-        file_request(claim->file, FILE_LOAD, object_ref(object), hint, object->version);
+        file_request(claim, FILE_LOAD, object_ref(object), hint, object->version);
     }
     *ret_awaited = object;
     return object->state == OBJECT_LOADING ? NULL : object;

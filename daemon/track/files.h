@@ -24,7 +24,8 @@ void files_free(Files *files);
 
 /* A new reference to the claim for @mapping, or NULL if it has no file. With a @hint the file is
  * checked at the next files_flush(); without, not until a sample lands in it. */
-Claim *files_claim(Files *files, const EventMapping *mapping, const FileHint *hint);
+Claim *files_claim(Files *files, const EventMapping *mapping, int64_t time_ns,
+                   const FileHint *hint);
 /* Sends the checks that are due. All mappings so far must be older than this call. */
 void files_flush(Files *files);
 /* @wall_offset_ns is the wall clock less the boot clock. Returns what samples may be waiting for.

@@ -5,6 +5,8 @@
 #include "track/unwind.h"
 
 #define FRAMES_BUDGET_BYTES MIB
+#define PREFETCH_BYTES (2 * KIB)
+#define CACHE_LINE_BYTES 64
 
 struct StackBuilder {
     const Sink *sink;
@@ -152,6 +154,10 @@ static bool walk_is_in_generated_code(const Walk *walk) {
 }
 
 static void walk_copy(Walk *walk, const EventSample *sample) {
+    /* The copy has been waiting in the ring, and each step's read depends on the one before. */
+    for (size_t at = 0; at < MIN(sample->user_size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)sample->user + at);
+
     Unwinder unwinder;
     unwinder_init(&unwinder, sample);
     while (walk_push(walk, unwinder_address(&unwinder))) {

@@ -124,7 +124,7 @@ static void tracker_set_command(Tracker *tracker, Process *process, const char *
 static void tracker_map(Tracker *tracker, Process *process, const EventMapping *mapping,
                         int64_t time_ns, bool is_new) {
     FileHint hint = {process->row.pid, process->row.ppid, mapping->start, mapping->end};
-    Claim *claim = files_claim(tracker->files, mapping, is_new ? &hint : NULL);
+    Claim *claim = files_claim(tracker->files, mapping, time_ns, is_new ? &hint : NULL);
     address_space_insert(&process->space, &(Mapping){mapping->start, mapping->end,
                                                      mapping->file_offset, time_ns, claim});
     claim_unref(claim);

@@ -13,6 +13,7 @@ typedef struct Draft {
     Rules rules;
     Rows rows;
     ARRAY(TableFunction) functions;
+    ARRAY(TableBucket) buckets;
     Buffer strings;
 } Draft;
 
@@ -21,6 +22,7 @@ static void draft_clear(Draft *draft) {
     rules_clear(&draft->rules);
     rows_clear(&draft->rows);
     ARRAY_FREE(draft->functions);
+    ARRAY_FREE(draft->buckets);
     ARRAY_FREE(draft->strings);
 }
 
@@ -77,6 +79,28 @@ static void draft_add_code(Draft *draft, const Image *image, const Image *debug,
     draft_add_functions(draft, &functions);
 }
 
+/* About a cache line of rows to a bucket. */
+static void draft_add_buckets(Draft *draft) {
+    size_t n_rows = draft->rows.addresses.n;
+    if (n_rows == 0)
+        return;
+    uint64_t last = draft->rows.addresses.items[n_rows - 1];
+    unsigned shift = 8;
+    while (shift < 31 && last >> shift > (n_rows + draft->functions.n) / 16)
+        shift++;
+    draft->header.bucket_shift = shift;
+
+    TableBucket before = {0};
+    for (uint64_t start = 0; start <= last; start += UINT64_C(1) << shift) {
+        while (before.rows < n_rows && draft->rows.addresses.items[before.rows] < start)
+            before.rows++;
+        while (before.functions < draft->functions.n &&
+               draft->functions.items[before.functions].start < start)
+            before.functions++;
+        ARRAY_PUSH(draft->buckets, before);
+    }
+}
+
 #define PART(field, array)                                                                         \
     { &draft->header.field, (array).items, (array).n, sizeof(*(array).items) }
 
@@ -90,7 +114,7 @@ static int draft_write(Draft *draft, int fd) {
         PART(segments, draft->segments),    PART(row_addresses, draft->rows.addresses),
         PART(row_rules, draft->rows.rules), PART(rules, draft->rules.rules),
         PART(saves, draft->rules.saves),    PART(functions, draft->functions),
-        PART(strings, draft->strings),
+        PART(buckets, draft->buckets),      PART(strings, draft->strings),
     };
 
     size_t offset = sizeof(TableHeader);
@@ -134,6 +158,8 @@ int compile_table(const Image *image, const Image *debug, int out_fd, Error *err
         return r;
     draft_add_code(&draft, image, debug && image_is_debug_file_of(debug, image) ? debug : NULL,
                    machine);
+
+    draft_add_buckets(&draft);
 
     r = draft_write(&draft, out_fd);
     return r < 0 ? error_set(error, r, "cannot write the table: %s", strerror(-r)) : 0;

@@ -31,7 +31,8 @@ typedef struct TableHeader {
     uint32_t flags;
     uint8_t word_size;       /* 8, or 4 for a 32-bit program */
     uint8_t return_register; /* the column of the return address */
-    uint8_t unused[2];
+    uint8_t bucket_shift;
+    uint8_t unused;
     uint32_t build_id, debug_link; /* offsets in @strings */
     TableArray segments;           /* TableSegment */
     TableArray row_addresses;      /* uint32_t, ascending; a row lasts until the next */
@@ -39,6 +40,7 @@ typedef struct TableHeader {
     TableArray rules;              /* TableRule */
     TableArray saves;              /* TableSave */
     TableArray functions;          /* TableFunction, ascending and disjoint */
+    TableArray buckets;            /* TableBucket; may be empty */
     TableArray strings;            /* char; it begins and ends with a NUL */
 } TableHeader;
 
@@ -94,3 +96,9 @@ typedef struct TableFunction {
     uint32_t start, size;
     uint32_t name; /* an offset in the strings; 0 for a function known only from its unwind rows */
 } TableFunction;
+
+/* A search through a large table misses the cache at every step, so addresses are also divided into
+ * buckets of 1 << bucket_shift bytes. Each counts the rows and functions that start before it. */
+typedef struct TableBucket {
+    uint32_t rows, functions;
+} TableBucket;
