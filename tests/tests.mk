@@ -60,8 +60,16 @@ check-system: all $(NODE_TOOLS)
 run-demo: all
 	@$(ISOLATE) tests/demo.sh $(BUILD)
 
+# Each tests/bench/sim/simulate-*.c is a program, linked with the other C files of that folder.
+SIMULATORS := $(patsubst tests/bench/sim/%.c,$(BUILD)/%,$(wildcard tests/bench/sim/simulate-*.c))
+SIMULATOR_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o, \
+	$(filter-out tests/bench/sim/simulate-%,$(wildcard tests/bench/sim/*.c)))
+
+$(SIMULATORS): $(BUILD)/%: $(BUILD)/obj/tests/bench/sim/%.o $(SIMULATOR_SUPPORT) $(STORE) $(BASE)
+	$(LINK) -o $@ $^ $(CLI_LIBS)
+
 # Some of them: make bench BENCH='compile'
-run-bench: all
+run-bench: all $(SIMULATORS)
 	@PROFD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
 include tests/lint.mk
