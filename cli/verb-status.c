@@ -11,8 +11,6 @@
 #define LINE_MAX_BYTES 4096
 /* The JSON has them all. */
 #define CUTS_SHOWN 5
-/* A rate that is measured wavers by this much with nothing shed. */
-#define RATE_TOLERANCE 0.99
 
 static uint64_t number(const Status *status, const char *key) {
     return status_field(status, key)->number;
@@ -39,16 +37,23 @@ _printf_(3, 4) static void print_line(const char *label, bool alarming, const ch
            safe, alarming ? palette.reset : "");
 }
 
+static void print_lowered(const Status *status, const char *time_key, const char *frequency_key,
+                          const char *session) {
+    int64_t time_ns = (int64_t)number(status, time_key);
+    if (time_ns != 0)
+        print_line("", true, "%s%slowered to %.1f Hz under overload, last at %s", session,
+                   *session ? " was " : "", status_field(status, frequency_key)->real,
+                   terminal_time(time_ns).text);
+}
+
 static void print_sampling(const Status *status) {
     uint64_t frequency = number(status, "frequency");
-    double effective = status_field(status, "effective_frequency")->real;
     if (frequency == 0)
         print_line("Always on", false, "off (Frequency=0)");
     else
         print_line("Always on", false, "%" PRIu64 " Hz on %" PRIu64 " CPUs", frequency,
                    number(status, "cpus"));
-    if (effective < (double)frequency * RATE_TOLERANCE)
-        print_line("", true, "lowered to %.1f Hz under overload", effective);
+    print_lowered(status, "lowered_time", "lowered_frequency", "");
 
     const char *reason = text(status, "unwind_reason");
     print_line("Unwinding", !streq(text(status, "unwind"), "tables"), "%s%s%s",
@@ -56,6 +61,8 @@ static void print_sampling(const Status *status) {
     if (!status_field(status, "kernel_names")->flag)
         print_line("", true, "kernel frames have no names; see profctl check");
     print_line("Sessions", false, "%" PRIu64 " running", number(status, "sessions"));
+    print_lowered(status, "lowered_session_time", "lowered_session_frequency",
+                  text(status, "lowered_session"));
     print_line("Processes", false, "%" PRIu64 ", with %" PRIu64 " mappings",
                number(status, "processes"), number(status, "mappings"));
 }

@@ -9,7 +9,7 @@
 
 #include "methods.h"
 
-/* Past this the oldest goes, so that clients which never hang up cannot lock the others out. */
+/* Past this one must go, so that clients which never hang up cannot lock the others out. */
 #define CLIENTS_MAX 256
 /* A client with this many replies unread is not reading. */
 #define QUEUED_REPLIES_MAX 32
@@ -19,6 +19,7 @@ typedef struct Client {
     struct Client *prev, *next;
     sd_bus *bus;
     bool is_allowed;
+    bool has_called;
 } Client;
 
 struct Control {
@@ -68,6 +69,7 @@ static int client_filter(sd_bus_message *message, void *userdata, sd_bus_error *
         client_free(client);
         return 1;
     }
+    client->has_called = client->is_allowed;
     if (!client->is_allowed)
         return sd_bus_error_set(
             error, CONTROL_ERROR_DENIED,
@@ -105,6 +107,16 @@ static int client_start(Client *client, int fd) {
     return r < 0 ? r : sd_bus_start(client->bus);
 }
 
+/* The oldest may be a `record` that waits for its command, so a silent one goes first. The newer
+ * half is spared, as those may not have had their turn yet. */
+static Client *least_missed_client(const Control *control) {
+    Client *client = control->clients;
+    for (size_t i = 0; i < CLIENTS_MAX / 2; i++, client = client->next)
+        if (!client->has_called)
+            return client;
+    return control->clients;
+}
+
 static int on_connection(_unused_ sd_event_source *source, int listen_fd, _unused_ uint32_t events,
                          void *userdata) {
     Control *control = userdata;
@@ -112,7 +124,7 @@ static int on_connection(_unused_ sd_event_source *source, int listen_fd, _unuse
     if (fd < 0)
         return 0;
     if (control->n_clients == CLIENTS_MAX)
-        client_free(control->clients);
+        client_free(least_missed_client(control));
 
     Client *client = NEW(Client);
     client->control = control;

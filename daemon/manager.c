@@ -70,6 +70,7 @@ static void manager_count_losses(Manager *manager, const CaptureReport *report, 
 
 void manager_drain(Manager *manager) {
     CaptureReport report;
+    manager->is_flushed = false;
     capture_drain(manager->capture, on_event, manager, &report);
     int64_t now_ns = clock_boot_ns();
     tracker_end_batch(manager->tracker, now_ns);
@@ -143,7 +144,6 @@ static void manager_tick(Manager *manager) {
         manager->maintained_ns = now_ns;
         tracker_maintain(manager->tracker);
         capture_refresh(manager->capture);
-        tally_roll(&manager->tally);
     }
 }
 

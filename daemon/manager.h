@@ -12,6 +12,7 @@
 
 typedef struct Session Session;
 typedef struct Barrier Barrier;
+typedef struct Flush Flush;
 
 typedef struct Manager {
     sd_event *event;
@@ -36,6 +37,8 @@ typedef struct Manager {
     int64_t alert_ns; /* the next wait while a new program is young; else 0 */
     int64_t committed_ns, maintained_ns;
     Barrier *barriers;
+    Flush *flushes;  /* the calls that wait for their barriers */
+    bool is_flushed; /* since the last drain, so that calls which pass together share a sync */
     bool stopping;
 } Manager;
 

@@ -1,6 +1,7 @@
 #include "methods.h"
 
 #include <fcntl.h>
+#include <utlist.h>
 
 #include <profd/control.h>
 
@@ -12,6 +13,9 @@
 
 /* A reader would rather have an answer that lacks the samples of a file still being parsed. */
 #define FLUSH_PATIENCE_NS (5 * NS_PER_SECOND)
+/* Calls that wait for their answer, of one client and of all. profctl makes one at a time. */
+#define CLIENT_FLUSHES_MAX 4
+#define FLUSHES_MAX 512
 
 int method_fail(sd_bus_message *call, int code, const Error *error) {
     _cleanup_array_ Buffer text = {0};
@@ -22,6 +26,13 @@ int method_fail(sd_bus_message *call, int code, const Error *error) {
     }
     const char *name = code == -EINVAL ? CONTROL_ERROR_INVALID : CONTROL_ERROR_FAILED;
     return sd_bus_reply_method_errorf(call, name, "%s", text.items);
+}
+
+static int method_refuse_flood(sd_bus_message *call) {
+    Error error;
+    int r = error_with_cure(&error, -EBUSY, "Try again once they are answered.",
+                            "too many requests are waiting");
+    return method_fail(call, r, &error);
 }
 
 int method_reply_stopped(sd_bus_message *call, const char *name, SessionStop stop, bool had_ended) {
@@ -176,8 +187,7 @@ static int method_stop_session(sd_bus_message *call, void *userdata,
     if (!session)
         return stop_ended_session(manager, call, name);
     session_stop(session, SESSION_STOP_REQUESTED);
-    session_reply_when_stored(session, call);
-    return 1;
+    return session_reply_when_stored(session, call) ? 1 : method_refuse_flood(call);
 }
 
 static int method_delete_session(sd_bus_message *call, void *userdata,
@@ -199,24 +209,42 @@ static int method_delete_session(sd_bus_message *call, void *userdata,
     return r < 0 ? method_fail(call, r, &error) : sd_bus_reply_method_return(call, "");
 }
 
-typedef struct Flush {
+struct Flush {
+    Flush *prev, *next;
     Manager *manager;
     sd_bus_message *call;
-} Flush;
+};
 
 /* A failed commit does not fail the call: what is on disk can still be read, and `status` says why
  * it is no more. */
 static void on_flushed(void *userdata) {
     _cleanup_free_ Flush *flush = userdata;
-    manager_read_cpu_times(flush->manager);
-    manager_commit(flush->manager, true, &(Error){0});
+    DL_DELETE(flush->manager->flushes, flush);
+    if (!TAKE_VALUE(flush->manager->is_flushed, true)) {
+        manager_read_cpu_times(flush->manager);
+        manager_commit(flush->manager, true, &(Error){0});
+    }
     sd_bus_reply_method_return(flush->call, "s", flush->manager->database_path);
     sd_bus_message_unref(flush->call);
 }
 
+static bool has_room_for_flush(const Manager *manager, const sd_bus *bus) {
+    unsigned all = 0, own = 0;
+    for (const Flush *flush = manager->flushes; flush; flush = flush->next) {
+        all++;
+        own += sd_bus_message_get_bus(flush->call) == bus;
+    }
+    return all < FLUSHES_MAX && own < CLIENT_FLUSHES_MAX;
+}
+
 static int method_flush(sd_bus_message *call, void *userdata, _unused_ sd_bus_error *unused) {
+    Manager *manager = userdata;
+    if (!has_room_for_flush(manager, sd_bus_message_get_bus(call)))
+        return method_refuse_flood(call);
+
     Flush *flush = NEW(Flush);
-    *flush = (Flush){userdata, sd_bus_message_ref(call)};
+    *flush = (Flush){.manager = manager, .call = sd_bus_message_ref(call)};
+    DL_APPEND(manager->flushes, flush);
     manager_barrier(userdata, FLUSH_PATIENCE_NS, on_flushed, flush);
     return 1;
 }

@@ -12,6 +12,8 @@
 
 /* The largest programs' tables take a few seconds on a busy host. */
 #define STOP_PATIENCE_NS (30 * NS_PER_SECOND)
+/* More callers than this waiting for one session to stop are a flood. */
+#define STOP_CALLS_MAX 64
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-+@=:,"
 
 struct Session {
@@ -233,8 +235,11 @@ void session_stop(Session *session, SessionStop reason) {
     manager_barrier(session->manager, STOP_PATIENCE_NS, on_session_stored, session);
 }
 
-void session_reply_when_stored(Session *session, sd_bus_message *call) {
+bool session_reply_when_stored(Session *session, sd_bus_message *call) {
+    if (session->calls.n == STOP_CALLS_MAX)
+        return false;
     ARRAY_PUSH(session->calls, sd_bus_message_ref(call));
+    return true;
 }
 
 void sessions_enforce_limits(Manager *manager) {

@@ -20,8 +20,8 @@ typedef struct SessionRequest {
 int session_start(Manager *manager, const SessionRequest *request, Session **ret, Error *error);
 /* Ends its sampling, unless that is done. It is freed once all of its data is stored. */
 void session_stop(Session *session, SessionStop reason);
-/* Answers this call to StopSession at that moment. */
-void session_reply_when_stored(Session *session, sd_bus_message *call);
+/* Answers this call to StopSession at that moment. False if too many wait already. */
+bool session_reply_when_stored(Session *session, sd_bus_message *call);
 
 int64_t session_id(const Session *session);
 const char *session_name(const Session *session);

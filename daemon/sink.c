@@ -20,7 +20,8 @@ static void sink_sample(void *userdata, unsigned slot, SampleRow *sample) {
         store_sample(manager->store, sample);
     else if (!manager->sessions[slot] || !session_add_sample(manager->sessions[slot], sample))
         return;
-    tally_add(&manager->tally, sample);
+    tally_add(&manager->tally, sample,
+              slot == SLOT_HISTORY ? NULL : session_name(manager->sessions[slot]));
 }
 
 static int64_t sink_new_process_id(void *userdata) {

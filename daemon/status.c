@@ -8,6 +8,9 @@
 #include "base/text.h"
 #include "session.h"
 
+/* The rate counts as lowered for this long after the last sample that was. */
+#define LOWERED_NS (5 * NS_PER_SECOND)
+
 static uint64_t cpu_ns(int who) {
     struct rusage usage = {0};
     getrusage(who, &usage);
@@ -43,6 +46,25 @@ static int append_cut_stacks(const Tally *tally, sd_bus_message *reply) {
     sd_bus_message_close_container(reply);
     sd_bus_message_close_container(reply);
     return sd_bus_message_close_container(reply);
+}
+
+static void append_spell(sd_bus_message *reply, const TallySpell *spell, const char *time_key,
+                         const char *frequency_key) {
+    uint64_t wall_ns = spell->last_ns ? spell->last_ns + clock_wall_ns() - clock_boot_ns() : 0;
+    sd_bus_message_append(reply, "{sv}", time_key, "t", wall_ns);
+    sd_bus_message_append(reply, "{sv}", frequency_key, "d", tally_spell_frequency(spell));
+}
+
+static void append_overload(const Manager *manager, sd_bus_message *reply) {
+    const TallySpell *history = &manager->tally.history_spell;
+    const TallySpell *session = &manager->tally.session_spell;
+    double effective = manager->frequency;
+    if (history->last_ns && clock_boot_ns() - history->last_ns < LOWERED_NS)
+        effective = MIN(effective, tally_spell_frequency(history));
+    sd_bus_message_append(reply, "{sv}", "effective_frequency", "d", effective);
+    append_spell(reply, history, "lowered_time", "lowered_frequency");
+    append_spell(reply, session, "lowered_session_time", "lowered_session_frequency");
+    append_text(reply, "lowered_session", session->session);
 }
 
 /* A message that has failed to grow stays failed, so only the last step needs a check. */
@@ -90,8 +112,7 @@ int status_append(Manager *manager, sd_bus_message *reply) {
     append_text(reply, "unwind_reason", manager->unwind_reason);
     append_text(reply, "paused", store.paused);
     sd_bus_message_append(reply, "{sv}", "kernel_names", "b", tracker.kernel_names);
-    sd_bus_message_append(reply, "{sv}", "effective_frequency", "d",
-                          manager->frequency * (1 - tally->shed_share));
+    append_overload(manager, reply);
     for (size_t i = 0; i < ELEMENTSOF(numbers); i++)
         sd_bus_message_append(reply, "{sv}", numbers[i].key, "t", numbers[i].value);
     append_cut_stacks(tally, reply);

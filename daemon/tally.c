@@ -1,9 +1,13 @@
 #include "tally.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 
-/* Programs past this many are counted together. */
+/* Past this many programs, those with the fewest cut stacks are counted together. */
 #define PROGRAMS_MAX 256
+#define OTHER_PROGRAMS "[others]"
+/* Shedding that resumes within this time belongs to the same spell. */
+#define SPELL_GAP_NS NS_PER_MINUTE
 
 void tally_done(Tally *tally) {
     TallyProgram *program = tally->programs;
@@ -15,10 +19,6 @@ void tally_done(Tally *tally) {
 static TallyProgram *tally_program(Tally *tally, const char *comm) {
     TallyProgram *program;
     HASH_FIND_STR(tally->programs, comm, program);
-    if (!program && HASH_COUNT(tally->programs) >= PROGRAMS_MAX) {
-        comm = "[others]";
-        HASH_FIND_STR(tally->programs, comm, program);
-    }
     if (!program) {
         program = NEW(TallyProgram);
         snprintf(program->comm, sizeof(program->comm), "%s", comm);
@@ -27,17 +27,48 @@ static TallyProgram *tally_program(Tally *tally, const char *comm) {
     return program;
 }
 
-void tally_add(Tally *tally, const SampleRow *sample) {
+/* Makes room, so that a program which first runs after months still gets its own line. */
+static void tally_fold_least(Tally *tally, const TallyProgram *newest) {
+    TallyProgram *others = tally_program(tally, OTHER_PROGRAMS), *least = NULL;
+    for (TallyProgram *program = tally->programs; program; program = program->hh.next)
+        if (program != others && program != newest && (!least || program->cut < least->cut))
+            least = program;
+    if (!least)
+        return;
+    for (StackEnd end = 0; end < STACK_END_COUNT; end++)
+        others->by_end[end] += least->by_end[end];
+    HASH_DELETE(hh, tally->programs, least); // NOLINT(clang-analyzer-*)
+    free(least);
+}
+
+static void tally_add_cut(Tally *tally, const SampleRow *sample) {
+    TallyProgram *program = tally_program(tally, sample->comm);
+    program->by_end[sample->end] += sample->weight;
+    program->cut += sample->weight;
+    if (HASH_COUNT(tally->programs) > PROGRAMS_MAX)
+        tally_fold_least(tally, program);
+}
+
+static void spell_add(TallySpell *spell, const SampleRow *sample, const char *session) {
+    if (sample->time_ns - spell->last_ns > SPELL_GAP_NS || !streq(spell->session, session)) {
+        *spell = (TallySpell){0};
+        snprintf(spell->session, sizeof(spell->session), "%s", session);
+    }
+    spell->last_ns = MAX(spell->last_ns, sample->time_ns);
+    spell->taken++;
+    spell->cpu_ns += sample->weight * sample->period_ns;
+}
+
+void tally_add(Tally *tally, const SampleRow *sample, const char *session) {
     tally->samples += sample->weight;
     tally->shed_samples += sample->weight - 1;
     tally->by_end[sample->end] += sample->weight;
     if (stack_end_is_cut(sample->end))
-        tally_program(tally, sample->comm)->by_end[sample->end] += sample->weight;
+        tally_add_cut(tally, sample);
+    if (sample->weight > 1)
+        spell_add(session ? &tally->session_spell : &tally->history_spell, sample, session ?: "");
 }
 
-void tally_roll(Tally *tally) {
-    uint64_t samples = tally->samples - TAKE_VALUE(tally->rolled_samples, tally->samples);
-    uint64_t shed =
-        tally->shed_samples - TAKE_VALUE(tally->rolled_shed_samples, tally->shed_samples);
-    tally->shed_share = samples > 0 ? (double)shed / (double)samples : 0;
+double tally_spell_frequency(const TallySpell *spell) {
+    return spell->cpu_ns > 0 ? (double)spell->taken * NS_PER_SECOND / (double)spell->cpu_ns : 0;
 }

@@ -3,14 +3,24 @@
 
 #include <uthash.h>
 
+#include <profd/control.h>
+
 #include "base/event.h"
 #include "base/row.h"
 
 typedef struct TallyProgram {
     UT_hash_handle hh;
     char comm[COMM_SIZE];
-    uint64_t by_end[STACK_END_COUNT];
+    uint64_t cut, by_end[STACK_END_COUNT];
 } TallyProgram;
+
+/* The latest spell of overload: the samples in it that stood for more than themselves. */
+typedef struct TallySpell {
+    int64_t last_ns; /* 0 if there has been none */
+    uint64_t taken;
+    int64_t cpu_ns;
+    char session[CONTROL_SESSION_NAME_MAX + 1];
+} TallySpell;
 
 /* All zeroes is a start. Counts are by weight. */
 typedef struct Tally {
@@ -18,11 +28,11 @@ typedef struct Tally {
     uint64_t shed_samples; /* stood for by others rather than taken */
     uint64_t lost_samples, lost_events;
     TallyProgram *programs; /* those with cut stacks */
-
-    double shed_share; /* between the last two rolls */
-    uint64_t rolled_samples, rolled_shed_samples;
+    TallySpell history_spell, session_spell;
 } Tally;
 
 void tally_done(Tally *tally);
-void tally_add(Tally *tally, const SampleRow *sample);
-void tally_roll(Tally *tally);
+/* @session is the name of the sample's session, or NULL for history. */
+void tally_add(Tally *tally, const SampleRow *sample, const char *session);
+/* The rate to which sampling was lowered; 0 if it never was. */
+double tally_spell_frequency(const TallySpell *spell);

@@ -23,6 +23,7 @@
 #include <sys/wait.h>
 
 #include "base/memory.h"
+#include "base/units.h"
 
 #define WORKER_NAME "profd-worker"
 #define NOBODY_ID 65534
@@ -46,6 +47,7 @@ enum {
 };
 
 struct JobRunner {
+    int64_t timeout_ns; /* no job runs longer */
     int program_fd;
     int cancel_fd;
     uid_t uid;
@@ -117,6 +119,15 @@ static bool look_up_user(JobRunner *runner, const char *name) {
     return true;
 }
 
+static int read_timeout(int64_t *ret_ns, Error *error) {
+    const char *text = secure_getenv("PROFD_WORKER_TIMEOUT");
+    *ret_ns = NS_INFINITY;
+    if (text && *text && (units_parse_span(text, ret_ns) < 0 || *ret_ns <= 0))
+        return error_with_cure(error, -EINVAL, "Give one such as 10s, or unset it.",
+                               "PROFD_WORKER_TIMEOUT=%.80s is not a time span", text);
+    return 0;
+}
+
 int job_runner_new(JobRunner **ret, Error *error) {
     _cleanup_(job_runner_freep) JobRunner *runner = NEW(JobRunner);
     *runner = (JobRunner){.program_fd = -1, .uid = NOBODY_ID, .gid = NOBODY_ID};
@@ -125,6 +136,8 @@ int job_runner_new(JobRunner **ret, Error *error) {
         return error_set(error, -errno, "cannot make an eventfd: %m");
 
     int r = open_program(&runner->program_fd, error);
+    if (r >= 0)
+        r = read_timeout(&runner->timeout_ns, error);
     if (r < 0)
         return r;
     if (!look_up_user(runner, WORKER_NAME))
@@ -305,7 +318,7 @@ int job_run(const JobRunner *runner, const Job *job, int *ret_fd, Error *error) 
     child_add_inputs(&child);
     _cleanup_close_ int pidfd = child_spawn(&child);
     siginfo_t end = {0};
-    int r = pidfd < 0 ? pidfd : reap(runner, pidfd, job->timeout_ns, &end);
+    int r = pidfd < 0 ? pidfd : reap(runner, pidfd, MIN(job->timeout_ns, runner->timeout_ns), &end);
     r = child.error ?: r;
     if (r == -ETIMEDOUT)
         return error_set(error, r, WORKER_NAME " ran past its deadline");

@@ -30,7 +30,8 @@ static inline Job job_for(const char *verb, int file_fd) {
 
 typedef struct JobRunner JobRunner;
 
-/* Finds the worker: $PROFD_WORKER, else beside this program, else where it is installed. */
+/* Finds the worker: $PROFD_WORKER, else beside this program, else where it is installed.
+ * $PROFD_WORKER_TIMEOUT can shorten the deadline of every job. */
 int job_runner_new(JobRunner **ret, Error *error);
 /* No job may be running. */
 void job_runner_free(JobRunner *runner);

@@ -13,6 +13,9 @@
 #define EAGER_CHECKS_MAX 512
 /* A file out of reach through one process is tried through others, but not for ever. */
 #define CHECK_ATTEMPTS_MAX 8
+/* After a failure that may pass, such as a timeout on a busy host. It doubles each time. */
+#define RETRY_NS (10 * NS_PER_MINUTE)
+#define RETRY_DOUBLINGS_MAX 7U
 
 typedef struct FileKey {
     uint64_t device, inode;
@@ -43,6 +46,7 @@ struct Claim {
     unsigned references;
     ClaimState state;
     unsigned attempts;
+    Retry retry;
     FileHint hint;
     int64_t first_ns; /* of its oldest mapping */
 
@@ -243,6 +247,18 @@ static bool is_out_of_reach(int error) {
     return error == -ENOENT || error == -ESRCH || error == -EACCES;
 }
 
+static void retry_plan(Retry *retry, int error, int64_t now_ns) {
+    bool may_pass = error == -ETIMEDOUT || error == -ENOMEM || error == -EAGAIN ||
+                    error == -EMFILE || error == -ENFILE || error == -EIO;
+    retry->due_ns = may_pass ? now_ns + (RETRY_NS << MIN(retry->failures, RETRY_DOUBLINGS_MAX)) : 0;
+    retry->failures += may_pass;
+}
+
+/* True once. */
+static bool retry_take(Retry *retry, int64_t now_ns) {
+    return retry->due_ns != 0 && now_ns >= retry->due_ns && TAKE_VALUE(retry->due_ns, 0);
+}
+
 static void claim_settle(Claim *claim, const FileAnswer *answer, int64_t wall_offset_ns) {
     File *file = claim->file;
     const FileVersion *version = &answer->version;
@@ -260,7 +276,9 @@ static void claim_settle(Claim *claim, const FileAnswer *answer, int64_t wall_of
 
 const void *files_answer(Files *files, const FileAnswer *answer, int64_t wall_offset_ns) {
     if (answer->task == FILE_LOAD) {
-        object_set_table(answer->cookie, answer->table, answer->error);
+        Object *object = answer->cookie;
+        retry_plan(&object->retry, answer->error, files->objects->now_ns);
+        object_set_table(object, answer->table, answer->error);
         object_unref(answer->cookie);
         return answer->cookie;
     }
@@ -269,6 +287,7 @@ const void *files_answer(Files *files, const FileAnswer *answer, int64_t wall_of
     DL_DELETE(files->checking, claim);
     files->n_checks--;
     claim->state = CLAIM_CHECKED;
+    retry_plan(&claim->retry, answer->error, files->objects->now_ns);
     if (answer->error == 0)
         claim_settle(claim, answer, wall_offset_ns);
     else if (!is_out_of_reach(answer->error))
@@ -286,6 +305,7 @@ Object *claim_unreadable(Claim *claim) {
 
 Object *claim_resolve(Claim *claim, int64_t time_ns, const FileHint *hint,
                       const void **ret_awaited) {
+    int64_t now_ns = claim->file->files->objects->now_ns;
     Object *object = NULL;
     if (claim->found && time_ns >= claim->found_since_ns)
         object = claim->found;
@@ -295,13 +315,14 @@ Object *claim_resolve(Claim *claim, int64_t time_ns, const FileHint *hint,
     if (!object) {
         bool retry =
             !claim->found && claim->attempts < CHECK_ATTEMPTS_MAX && claim->hint.pid != hint->pid;
+        retry |= retry_take(&claim->retry, now_ns);
         if (claim->state == CLAIM_LAZY || (claim->state == CLAIM_CHECKED && retry))
             claim_schedule(claim, hint);
         *ret_awaited = claim;
         return claim->state == CLAIM_CHECKED ? claim_unreadable(claim) : NULL;
     }
 
-    if (object->state == OBJECT_UNLOADED) {
+    if (object->state == OBJECT_UNLOADED || retry_take(&object->retry, now_ns)) {
         object->state = OBJECT_LOADING;
         file_request(claim, FILE_LOAD, object_ref(object), hint, object->version);
     }

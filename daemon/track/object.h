@@ -13,6 +13,12 @@ typedef enum ObjectState {
 
 typedef struct Object Object;
 
+/* When to try again what has failed. */
+typedef struct Retry {
+    int64_t due_ns; /* 0: never */
+    unsigned failures;
+} Retry;
+
 /* What all objects share: the sink, and the budgets of their caches. */
 typedef struct Objects {
     const Sink *sink;
@@ -31,6 +37,7 @@ struct Object {
     FileVersion version;
     ObjectState state;
     int error; /* why it failed */
+    Retry retry;
     Table *table;
     int64_t used_ns;
 

@@ -178,7 +178,7 @@ void replay_exit(Replay *replay, int32_t pid, int wait_status) {
 }
 
 void replay_write_file(Replay *replay, uint64_t inode, const char *path, char contents) {
-    replay->files[inode] = (ReplayFile){path, contents, replay->now_ns += NS_PER_MS};
+    replay->files[inode] = (ReplayFile){path, contents, replay->now_ns += NS_PER_MS, {0}};
 }
 
 void replay_sample(Replay *replay, int32_t pid, uint64_t pc, uint64_t frame_pointer,
@@ -208,7 +208,7 @@ void replay_settle(Replay *replay) {
         const ReplayFile *file = &replay->files[request.inode];
         FileAnswer answer = {request.task,
                              request.cookie,
-                             file->contents ? 0 : -ENOENT,
+                             file->contents ? file->errors[request.task] : -ENOENT,
                              {1, file->changed_ns, file->changed_ns},
                              replay->now_ns,
                              false,

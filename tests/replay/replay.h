@@ -30,6 +30,7 @@ typedef struct ReplayFile {
     const char *path;
     char contents; /* 0: gone */
     int64_t changed_ns;
+    int errors[2]; /* by FileTask: what it fails with */
 } ReplayFile;
 
 typedef struct ReplayProcess {

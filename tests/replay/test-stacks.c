@@ -138,8 +138,30 @@ static void giving_up_marks_what_waited(void **state) {
     expect_stacks(replay, "/bin/a overload");
 }
 
+static void expect_later(Replay *replay, int minutes, const char *stack) {
+    replay->now_ns += minutes * NS_PER_MINUTE;
+    replay_settle(replay);
+    replay_sample_in(replay, 2, BASE);
+    replay_settle(replay);
+    assert_string_equal(replay->stacks.items[replay->stacks.n - 1], stack);
+}
+
+static void a_timeout_is_tried_again_ever_more_rarely(void **state) {
+    Replay *replay = run_a(state);
+    replay->files[1].errors[FILE_CHECK] = -ETIMEDOUT;
+    expect_later(replay, 0, "/bin/a no-file");
+    replay->files[1].errors[FILE_CHECK] = 0;
+    replay->files[1].errors[FILE_LOAD] = -ETIMEDOUT;
+    expect_later(replay, 11, "/bin/a no-file");
+    expect_later(replay, 11, "/bin/a no-file");
+    replay->files[1].errors[FILE_LOAD] = 0;
+    expect_later(replay, 11, "/bin/a no-file");
+    expect_later(replay, 11, A_STACK);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        REPLAY_TEST(a_timeout_is_tried_again_ever_more_rarely),
         REPLAY_TEST(a_process_that_is_gone_is_named),
         REPLAY_TEST(a_file_is_parsed_once_and_only_for_a_sample),
         REPLAY_TEST(a_waiting_sample_keeps_the_mappings_of_its_moment),
