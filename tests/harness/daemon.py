@@ -70,6 +70,14 @@ class Daemon:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    def descriptors(self) -> int:
+        return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def heap_bytes(self) -> int:
+        """Resident memory that is neither a file's nor the ring's."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("RssAnon:")[2].split()[0]) * 1024
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Keeps profd from reading its events, as a host under load might."""
