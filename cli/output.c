@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <sys/stat.h>
+
 #include "base/text.h"
 #include "base/units.h"
 #include "verb.h"
@@ -99,4 +101,14 @@ void output_json_members(const Output *output, Json *json) {
     json_string(json, "format", output->format->name);
     json_int_or_null(json, "size_bytes", output_size_bytes(output));
     json_string(json, "viewer", buffer_string(&viewer));
+}
+
+int output_check_not_input(const char *path, const SelectList *inputs, Error *error) {
+    struct stat output, input;
+    ARRAY_FOREACH(file, *inputs)
+        if (stat(path, &output) == 0 && stat(*file, &input) == 0 && output.st_dev == input.st_dev &&
+            output.st_ino == input.st_ino)
+            return error_with_cure(error, -EEXIST, "Choose another name for the output.",
+                                   "%s is also an input", path);
+    return 0;
 }

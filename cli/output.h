@@ -28,6 +28,8 @@ int outputs_plan(const OutputOptions *options, Outputs *outputs, Selection *sele
                  Error *error);
 ReadDetail outputs_detail(const Outputs *outputs);
 
+/* Saving over a file that was read would lose it. */
+int output_check_not_input(const char *path, const SelectList *inputs, Error *error);
 int output_save(const Output *output, const OutputOptions *options, const Profile *profile,
                 Error *error);
 bool output_is_stdout(const Output *output);

@@ -9,9 +9,19 @@ unsigned terminal_columns(int fd) {
     return ioctl(fd, TIOCGWINSZ, &size) < 0 ? 0 : size.ws_col;
 }
 
+unsigned terminal_lines(int fd) {
+    struct winsize size = {0};
+    return ioctl(fd, TIOCGWINSZ, &size) < 0 ? 0 : size.ws_row;
+}
+
+bool terminal_is_smart(int fd) {
+    const char *terminal = getenv("TERM");
+    return isatty(fd) && terminal && !streq(terminal, "dumb");
+}
+
 bool terminal_has_color(int fd) {
-    const char *terminal = getenv("TERM"), *refused = getenv("NO_COLOR");
-    return isatty(fd) && terminal && !streq(terminal, "dumb") && !(refused && *refused);
+    const char *refused = getenv("NO_COLOR");
+    return terminal_is_smart(fd) && !(refused && *refused);
 }
 
 Palette terminal_palette(int fd) {

@@ -5,6 +5,9 @@
 
 /* 0 if it is no terminal. */
 unsigned terminal_columns(int fd);
+unsigned terminal_lines(int fd);
+/* Whether it is one that knows control sequences. */
+bool terminal_is_smart(int fd);
 /* Honours $NO_COLOR and $TERM. */
 bool terminal_has_color(int fd);
 

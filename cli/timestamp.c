@@ -241,3 +241,52 @@ int timestamp_parse(const char *text, int64_t now_ns, int64_t *ret_ns, Error *er
         return parse_relative(copy, 1, now_ns, ret_ns, error);
     return parse_calendar(copy, now_ns, ret_ns, error);
 }
+
+#define TIME_OF_DAY_CHARACTERS "0123456789:.,"
+/* 23:50..00:10 crosses midnight, but 03:15..03:05 is a slip and not a range of nearly a day. */
+#define OVERNIGHT_MAX_NS (12 * NS_PER_HOUR)
+
+static int parse_range_end(const char *from, const char *to, int64_t since_ns, int64_t now_ns,
+                           int64_t *ret_ns, Error *error) {
+    take_spaces(&to);
+    if (!isdigit((unsigned char)*to) || to[strspn(to, "0123456789")] != ':')
+        return timestamp_parse(*to ? to : "now", now_ns, ret_ns, error);
+
+    const char *zone = strchrnul(from, ':');
+    zone =
+        to[strspn(to, TIME_OF_DAY_CHARACTERS)] ? "" : zone + strspn(zone, TIME_OF_DAY_CHARACTERS);
+    _cleanup_free_ char *same_day = xasprintf("%s%s", to, zone);
+    _cleanup_free_ char *next_day = xasprintf("tomorrow %s", same_day);
+    int64_t next_ns = 0;
+    int r = timestamp_parse(same_day, since_ns, ret_ns, error);
+    if (r >= 0 && *ret_ns < since_ns && timestamp_parse(next_day, since_ns, &next_ns, NULL) >= 0 &&
+        next_ns - since_ns <= OVERNIGHT_MAX_NS)
+        *ret_ns = next_ns;
+    return r;
+}
+
+int timestamp_parse_range(const char *text, int64_t now_ns, int64_t *ret_since_ns,
+                          int64_t *ret_until_ns, Error *error) {
+    const char *dots = strstr(text, "..");
+    if (!dots)
+        return error_with_cure(error, -EINVAL, "Write it like 03:05..03:15 or -1h..-30min.",
+                               "not a range FROM..TO");
+
+    _cleanup_free_ char *from = xmemdup(text, dots - text);
+    const char *to = dots + strlen(".."), *culprit = from;
+    int64_t since_ns = 0, until_ns = 0;
+    Error cause = {0};
+    int r = timestamp_parse(from, now_ns, &since_ns, &cause);
+    if (r >= 0) {
+        culprit = to;
+        r = parse_range_end(from, to, since_ns, now_ns, &until_ns, &cause);
+    }
+    if (r < 0)
+        return error_with_cure(error, r, cause.cure, "'%.200s': %s", culprit, cause.message);
+    if (until_ns <= since_ns)
+        return error_with_cure(error, -EINVAL, "Put the earlier time first.",
+                               "it does not end after it begins");
+    *ret_since_ns = since_ns;
+    *ret_until_ns = until_ns;
+    return 0;
+}

@@ -1,18 +1,5 @@
-#include <sys/stat.h>
-
 #include "export/summary.h"
 #include "verb.h"
-
-/* Saving a selection over the file that it came from would lose the rest. */
-static int check_not_input(const char *path, const SelectList *inputs, Error *error) {
-    struct stat output, input;
-    ARRAY_FOREACH(file, *inputs)
-        if (stat(path, &output) == 0 && stat(*file, &input) == 0 && output.st_dev == input.st_dev &&
-            output.st_ino == input.st_ino)
-            return error_with_cure(error, -EEXIST, "Choose another name for the output.",
-                                   "%s is also an input", path);
-    return 0;
-}
 
 static void report(const Invocation *invocation, const Output *output, const Profile *profile) {
     FILE *out = output_is_stdout(output) ? stderr : stdout;
@@ -36,7 +23,7 @@ static int run(Invocation *invocation, Error *error) {
 
     _cleanup_array_ Outputs outputs = {0};
     _cleanup_(profile_freep) Profile *profile = NULL;
-    int r = check_not_input(path, &read->selection.files, error);
+    int r = output_check_not_input(path, &read->selection.files, error);
     if (r >= 0)
         r = outputs_plan(&invocation->output, &outputs, &read->selection, error);
     if (r >= 0)

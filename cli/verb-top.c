@@ -1,80 +1,155 @@
+#include "base/clock.h"
+#include "export/steps.h"
+#include "live.h"
 #include "pager.h"
 #include "terminal.h"
-#include "verb.h"
+#include "top-options.h"
 
-/* What fits on a screen under the summary. Scripts get every row. */
-#define DEFAULT_ROWS 25
-
-static int parse_key(const char *text, void *field, Error *error) {
-    if (top_key_parse(text, field) >= 0)
-        return 0;
-
-    _cleanup_array_ Buffer keys = {0};
-    for (TopKey key = 0; key < TOP_KEY_COUNT; key++)
-        buffer_printf(&keys, "%s%s", key > 0 ? ", " : "", top_key_name(key));
-    error_set_message(error, "no such key");
-    error_set_cure(error, "Choose one of %s.", buffer_string(&keys));
-    return -EINVAL;
-}
-
-static int parse_rows(const char *text, void *field, Error *error) {
-    uint64_t rows = 0;
-    int r = option_count(text, &rows, error);
-    *(size_t *)field = MIN(rows, TOP_LIMIT_UNSET - 1);
-    return r;
-}
+/* Each report makes profd commit, so they do not come at the pace of a screen. */
+#define DEFAULT_REFRESH_NS (2 * NS_PER_SECOND)
+#define REFRESH_MIN_NS (100 * NS_PER_MS)
+/* One window of history; and for a chart, as many as fit a small screen. */
+#define LIVE_RANGE_NS (10 * NS_PER_SECOND)
+#define LIVE_CHART_RANGE_NS (2 * NS_PER_MINUTE)
 
 static const Option options[] = {
-    {"rows", 'n', "N", parse_rows, FIELD(top.limit), "Show N rows (25; all in JSON); 0 shows all"},
-    {"by", 0, "KEY", parse_key, FIELD(top.key), "Add up by KEY (function)"},
-    {"inclusive", 0, NULL, option_flag, FIELD(top.inclusive),
-     "Order by total time, callees included"},
-    {"callers", 0, "GLOB", option_text, FIELD(top.callers), "Show what calls these functions"},
-    {"full-names", 0, NULL, option_flag, FIELD(top.full_names),
-     "Keep template and parameter lists"},
-    {"hide-unresolved", 0, NULL, option_flag, FIELD(top.hide_unresolved),
-     "Leave out rows for code without a name"},
+    {"step", 0, "T", option_span, FIELD(step_ns), "With --by time, the length of a bar"},
+    {"live", 0, NULL, option_flag, FIELD(live), "Follow the last 10 s, or as long as --since says"},
+    {"refresh", 0, "T", option_span, FIELD(refresh_ns),
+     "With --live, the time between reports (2s)"},
     {0},
 };
-static const OptionGroup group = {
-    "Options",
-    options,
-    "  KEY is function, line, object, process, thread, comm, exe, user, unit, cgroup,\n"
-    "  container or host.",
-};
+static const OptionGroup group = {"Time", options, NULL};
 
-/* History may span every program on the host, whose debug information would take far longer to
- * read than the query itself. */
-static ReadDetail choose_detail(const Invocation *invocation, const Profile *profile) {
-    const TopOptions *top = &invocation->top;
-    if (top->key == TOP_LINE)
-        return READ_LINES;
-    if (top->key != TOP_FUNCTION && !top->callers)
-        return READ_NOTHING;
-    bool history = streq(profile->source.kind, "history");
-    return history && !invocation->read.inlines ? READ_NOTHING : READ_INLINES;
+static int check_options(const Invocation *invocation, Error *error) {
+    const Selection *selection = &invocation->read.selection;
+    bool by_time = invocation->top.key == TOP_TIME;
+    if (invocation->step_ns > 0 && !by_time)
+        return error_set(error, -EUSAGE, "--step needs --by time");
+    if (invocation->top.callers && by_time)
+        return error_with_cure(error, -EUSAGE, "To see when a function ran, use --stack GLOB.",
+                               "--callers does not go with --by time");
+    if (invocation->refresh_ns > 0 && !invocation->live)
+        return error_set(error, -EUSAGE, "--refresh needs --live");
+    if (invocation->refresh_ns > 0 && invocation->refresh_ns < REFRESH_MIN_NS)
+        return error_set(error, -EUSAGE, "--refresh must be at least 100ms");
+    if (invocation->live && (selection->files.n > 0 || selection->until_ns != 0 ||
+                             selection->since_ns >= clock_wall_ns()))
+        return error_with_cure(error, -EUSAGE, "To follow the last minute, give --since -1min.",
+                               "--live follows the present: it takes no -i, no --until and no "
+                               "--since in the future");
+    return reading_check_options(&invocation->read, error);
 }
 
-static int run(Invocation *invocation, Error *error) {
-    ReadOptions *read = &invocation->read;
-    read->selection.want_samples = true;
-
+static int load(const Invocation *invocation, Profile **ret, Error *error) {
     _cleanup_(profile_freep) Profile *profile = NULL;
-    int r = reading_load(read, invocation->socket, &profile, error);
-    if (r >= 0)
-        r = reading_add_symbols(read, choose_detail(invocation, profile), profile, error);
+    int r = reading_load(&invocation->read, invocation->socket, &profile, error);
     if (r < 0)
         return r;
 
-    TopOptions top = invocation->top;
-    if (top.limit == TOP_LIMIT_UNSET)
-        top.limit = invocation->json ? 0 : DEFAULT_ROWS;
-    top.columns = top.full_names ? 0 : terminal_columns(STDOUT_FILENO);
-    top.color = terminal_has_color(STDOUT_FILENO);
+    /* History may span every program on the host, whose debug information would take far longer to
+     * read than the query itself. */
+    bool brief = invocation->live || streq(profile->source.kind, "history");
+    r = reading_add_symbols(&invocation->read, top_options_detail(invocation, brief), profile,
+                            error);
+    if (r < 0)
+        return r;
+    *ret = TAKE_PTR(profile);
+    return 0;
+}
 
+static int write_report(FILE *out, const Invocation *invocation, const Profile *profile,
+                        Error *error) {
+    TopOptions top = top_options_for(invocation, STDOUT_FILENO);
+    if (top.key != TOP_TIME) {
+        if (invocation->live && invocation->top.limit == TOP_LIMIT_UNSET && !invocation->json)
+            top.limit = MAX(top.limit, terminal_lines(STDOUT_FILENO));
+        (invocation->json ? top_write_json : top_write_text)(out, profile, &top);
+        return 0;
+    }
+
+    _cleanup_(steps_freep) Steps *steps = NULL;
+    int r = steps_new(profile, invocation->step_ns, &steps, error);
+    if (r < 0)
+        return r;
+    steps_keep_busiest(steps, top.limit);
+    if (invocation->json)
+        steps_write_json(out, profile, steps);
+    else
+        steps_write_text(out, profile, steps, top.columns, top.color);
+    return 0;
+}
+
+static bool is_running_session(const Profile *profile) {
+    return streq(profile_string(profile, profile->source.stop), "running");
+}
+
+typedef struct Following {
+    Invocation *invocation;
+    int64_t range_ns;
+} Following;
+
+static int report_latest(FILE *out, void *userdata, Error *error) {
+    const Following *following = userdata;
+    Invocation *invocation = following->invocation;
+    Selection *selection = &invocation->read.selection;
+    selection->since_ns = MAX(clock_wall_ns() - following->range_ns, 1);
+
+    _cleanup_(profile_freep) Profile *profile = NULL;
+    int r = load(invocation, &profile, error);
+    if (r >= 0)
+        r = write_report(out, invocation, profile, error);
+    if (r >= 0)
+        r = reading_check_empty(&invocation->read, profile->samples.n, "samples", error);
+    return r < 0 ? r : selection->session && !is_running_session(profile);
+}
+
+static int run_live(Invocation *invocation, Error *error) {
+    Selection *selection = &invocation->read.selection;
+    Following following = {invocation,
+                           invocation->top.key == TOP_TIME ? LIVE_CHART_RANGE_NS : LIVE_RANGE_NS};
+    if (selection->since_ns != 0)
+        following.range_ns = clock_wall_ns() - selection->since_ns;
+
+    /* A look at the source alone, to learn whether it is a session that runs. */
+    ReadOptions look = {
+        .selection = {.session = selection->session, .since_ns = selection->since_ns}};
+    _cleanup_(profile_freep) Profile *first = NULL;
+    int r = reading_load(&look, invocation->socket, &first, error);
+    if (r < 0)
+        return r;
+    if (is_running_session(first))
+        selection->session = profile_string(first, first->source.name);
+    else if (selection->session)
+        return error_with_cure(error, -ESRCH, "Leave out --live to see all of it.",
+                               "session %s has ended", selection->session);
+
+    /* Warnings would repeat, and spoil the screen; each report states its own gaps and losses. */
+    log_set_level(LOG_ERR);
+    LiveStyle style = terminal_is_smart(STDOUT_FILENO) ? LIVE_SCREEN : LIVE_TEXT;
+    r = live_run(invocation->json ? LIVE_LINES : style,
+                 invocation->refresh_ns ?: DEFAULT_REFRESH_NS, report_latest, &following, error);
+    log_set_level(invocation->quiet ? LOG_WARNING : LOG_INFO);
+    if (r > 0)
+        log_info("session %s has ended", selection->session);
+    return MIN(r, 0);
+}
+
+static int run(Invocation *invocation, Error *error) {
+    int r = check_options(invocation, error);
+    if (r < 0)
+        return r;
+    top_options_select(&invocation->top, &invocation->read.selection);
+    if (invocation->live)
+        return run_live(invocation, error);
+
+    _cleanup_(profile_freep) Profile *profile = NULL;
+    r = load(invocation, &profile, error);
+    if (r < 0)
+        return r;
     _cleanup_(pager_closep) FILE *out = pager_open(!invocation->no_pager && !invocation->json);
-    (invocation->json ? top_write_json : top_write_text)(out, profile, &top);
-    return reading_check_empty(read, profile->samples.n, "samples", error);
+    r = write_report(out, invocation, profile, error);
+    return r < 0 ? r : reading_check_empty(&invocation->read, profile->samples.n, "samples", error);
 }
 
 const Verb verb_top = {
@@ -82,6 +157,6 @@ const Verb verb_top = {
     .synopsis = "[SELECT] [SYMBOLS] [OPTION]...",
     .summary = "Show where the CPU time went",
     .description = READING_RECENT_HELP,
-    .groups = {&group, &select_group, &symbols_group},
+    .groups = {&top_group, &group, &select_group, &symbols_group},
     .run = run,
 };

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "capture-options.h"
+#include "export/diff.h"
 #include "export/json.h"
 #include "export/ps.h"
 #include "export/top.h"
@@ -17,6 +18,10 @@ typedef struct Invocation {
     ReadOptions read;
     OutputOptions output;
     TopOptions top;
+    int64_t step_ns, refresh_ns; /* of top; 0 unless given */
+    bool live;
+    DiffNormalize normalize;
+    const char *diff_output;
     PsOptions ps;
     const char *user;
 } Invocation;
@@ -41,5 +46,5 @@ typedef struct Verb {
     int (*run)(Invocation *invocation, Error *error);
 } Verb;
 
-extern const Verb verb_start, verb_stop, verb_record, verb_save, verb_top, verb_ps, verb_list,
-    verb_delete, verb_status, verb_check;
+extern const Verb verb_start, verb_stop, verb_record, verb_save, verb_top, verb_ps, verb_diff,
+    verb_list, verb_delete, verb_status, verb_check;

@@ -95,6 +95,14 @@ void grid_add(Grid *grid, const char *text) {
     grid_add_styled(grid, text, grid->columns[grid->cells.n % grid->n_columns].style);
 }
 
+void grid_add_bar(Grid *grid, double share, int width) {
+    static const char *const eighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉", "█"};
+    _cleanup_array_ Buffer bar = {0};
+    for (int left = (int)(MIN(share, 1) * width * 8 + 0.5); left > 0; left -= 8)
+        buffer_puts(&bar, !grid->can_draw ? "#" : eighths[MIN(left, 8)]);
+    grid_add(grid, buffer_string(&bar));
+}
+
 /* Narrows the widest column that may be cut, until all fit. */
 static void fit_widths(Grid *grid) {
     size_t total = 0;

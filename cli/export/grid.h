@@ -29,4 +29,6 @@ bool grid_can_draw(const Grid *grid);
 /* Adds the next cell, row by row, hidden columns included. @style replaces the column's. */
 void grid_add(Grid *grid, const char *text);
 void grid_add_styled(Grid *grid, const char *text, const char *style);
+/* A cell with a bar, which is @width long at a @share of 1. */
+void grid_add_bar(Grid *grid, double share, int width);
 void grid_write(Grid *grid, FILE *out);

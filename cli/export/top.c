@@ -10,8 +10,8 @@
 #include "export/process.h"
 
 static const char *const KEY_NAMES[TOP_KEY_COUNT] = {
-    "function", "line", "object", "process", "thread",    "comm",
-    "exe",      "user", "unit",   "cgroup",  "container", "host",
+    "function", "line", "object", "process",   "thread", "comm", "exe",
+    "user",     "unit", "cgroup", "container", "host",   "time",
 };
 
 const char *top_key_name(TopKey key) {

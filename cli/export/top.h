@@ -1,6 +1,8 @@
 /* Where the time went: samples added up by a key (top.c), and printed (top-print.c). */
 #pragma once
 
+#include "export/grid.h"
+#include "export/json.h"
 #include "profile/profile.h"
 
 typedef enum TopKey {
@@ -16,6 +18,7 @@ typedef enum TopKey {
     TOP_CGROUP,
     TOP_CONTAINER,
     TOP_HOST,
+    TOP_TIME, /* for steps_new(), not top_new() */
     TOP_KEY_COUNT,
 } TopKey;
 
@@ -61,3 +64,8 @@ DEFINE_CLEANUP(Top *, top_free)
 /* The summary, then the table. */
 void top_write_text(FILE *out, const Profile *profile, const TopOptions *options);
 void top_write_json(FILE *out, const Profile *profile, const TopOptions *options);
+
+/* Parts of those, for other tables of the same rows. */
+GridColumn top_name_column(TopKey key);
+GridColumn top_object_column(TopKey key);
+void top_json_counts(Json *json, const TopRow *row);

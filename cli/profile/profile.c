@@ -252,6 +252,13 @@ bool profile_finish(Profile *profile) {
     return processes_link(profile);
 }
 
+int64_t profile_recorded_ns(const ProfileSource *source, ProfileSpan span) {
+    int64_t ns = span.until_ns - span.since_ns;
+    ARRAY_FOREACH(gap, source->gaps)
+        ns -= MAX(MIN(gap->until_ns, span.until_ns) - MAX(gap->since_ns, span.since_ns), 0);
+    return MAX(ns, 0);
+}
+
 ProfileTotals profile_totals(const Profile *profile) {
     ProfileTotals totals = {0};
     ARRAY_FOREACH(sample, profile->samples) {

@@ -123,6 +123,9 @@ static inline int64_t profile_sample_ns(const Profile *profile, const ProfileSam
     return (int64_t)sample->count * profile->contexts.items[sample->context].period_ns;
 }
 
+/* How much of @span, which lies in the source's range, is outside its gaps. */
+int64_t profile_recorded_ns(const ProfileSource *source, ProfileSpan span);
+
 typedef struct ProfileTotals {
     uint64_t samples;
     int64_t cpu_ns;
