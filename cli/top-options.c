@@ -42,9 +42,11 @@ const OptionGroup top_group = {
     "  container, host or, for top, time.",
 };
 
-void top_options_select(const TopOptions *options, Selection *selection) {
+void top_options_select(const TopOptions *top, Selection *selection) {
     selection->want_samples = true;
-    selection->want_times = options->key == TOP_TIME;
+    selection->want_times = top->key == TOP_TIME;
+    selection->without_stacks =
+        !top_key_is_code(top->key) && !top->callers && selection->stacks.n == 0;
 }
 
 ReadDetail top_options_detail(const Invocation *invocation, bool brief) {

@@ -135,11 +135,25 @@ static int run_live(Invocation *invocation, Error *error) {
     return MIN(r, 0);
 }
 
+/* The default step follows from the range that is found, which can fall a little short of the one
+ * asked for; in a file, by any amount. */
+static int64_t least_step_ns(const Invocation *invocation, int64_t now_ns) {
+    const Selection *selection = &invocation->read.selection;
+    if (invocation->step_ns > 0 || selection->since_ns == 0 || selection->files.n > 0)
+        return invocation->step_ns;
+    return steps_default_ns((MIN(selection->until_ns ?: now_ns, now_ns) - selection->since_ns) / 2);
+}
+
 static int run(Invocation *invocation, Error *error) {
     int r = check_options(invocation, error);
     if (r < 0)
         return r;
-    top_options_select(&invocation->top, &invocation->read.selection);
+    Selection *selection = &invocation->read.selection;
+    int64_t now_ns = clock_wall_ns();
+    top_options_select(&invocation->top, selection);
+    if (selection->want_times)
+        selection->step_ns =
+            steps_grain_ns(least_step_ns(invocation, now_ns), selection->since_ns ?: now_ns);
     if (invocation->live)
         return run_live(invocation, error);
 

@@ -27,12 +27,24 @@ int64_t steps_default_ns(int64_t range_ns) {
     return ((least_ns - 1) / NS_PER_DAY + 1) * NS_PER_DAY;
 }
 
-/* How far into its step the source begins. Windows lie on UTC, and may not fit the local zone. */
-static int64_t phase_ns(const ProfileSource *source, int64_t step_ns) {
-    time_t seconds = source->since_ns / NS_PER_SECOND;
+static int64_t zone_offset_ns(int64_t unix_ns) {
+    time_t seconds = unix_ns / NS_PER_SECOND;
     struct tm local = {0};
     localtime_r(&seconds, &local);
-    int64_t zone_ns = local.tm_gmtoff * NS_PER_SECOND;
+    return local.tm_gmtoff * NS_PER_SECOND;
+}
+
+int64_t steps_grain_ns(int64_t step_ns, int64_t since_ns) {
+    static const int64_t grains_ns[] = {NS_PER_HOUR, 10 * NS_PER_MINUTE, NS_PER_MINUTE};
+    for (size_t i = 0; step_ns > 0 && i < ELEMENTSOF(grains_ns); i++)
+        if (step_ns % grains_ns[i] == 0 && zone_offset_ns(since_ns) % grains_ns[i] == 0)
+            return grains_ns[i];
+    return 0;
+}
+
+/* How far into its step the source begins. Windows lie on UTC, and may not fit the local zone. */
+static int64_t phase_ns(const ProfileSource *source, int64_t step_ns) {
+    int64_t zone_ns = zone_offset_ns(source->since_ns);
     if (source->resolution_ns > 0)
         zone_ns -= zone_ns % source->resolution_ns;
     return ((source->since_ns % step_ns + zone_ns) % step_ns + step_ns) % step_ns;

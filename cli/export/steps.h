@@ -23,6 +23,9 @@ typedef struct Steps {
 /* A round step that shows @range_ns on one screen. */
 int64_t steps_default_ns(int64_t range_ns);
 
+/* A Selection.step_ns whose multiples include every bound of such steps from @since_ns on. */
+int64_t steps_grain_ns(int64_t step_ns, int64_t since_ns);
+
 /* @profile was loaded with times. A @step_ns of 0 chooses one. */
 int steps_new(const Profile *profile, int64_t step_ns, Steps **ret, Error *error);
 void steps_free(Steps *steps);

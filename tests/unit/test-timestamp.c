@@ -98,9 +98,30 @@ static void what_is_no_moment_is_refused_with_the_reason(_unused_ void **state) 
     }
 }
 
+static void assert_range(const char *text, const char *since, const char *until) {
+    int64_t now_ns = 1700000000 * NS_PER_SECOND, got[2] = {0}, expected[2] = {0};
+    assert_int_equal(timestamp_parse_range(text, now_ns, &got[0], &got[1], NULL), 0);
+    assert_int_equal(timestamp_parse(since, now_ns, &expected[0], NULL), 0);
+    assert_int_equal(timestamp_parse(until, now_ns, &expected[1], NULL), 0);
+    assert_int_equal(got[0], expected[0]);
+    assert_int_equal(got[1], expected[1]);
+}
+
+static void a_bare_end_takes_the_day_and_zone_of_the_start(_unused_ void **state) {
+    assert_range("yesterday 03:05..yesterday 03:15", "yesterday 03:05", "yesterday 03:15");
+    assert_range("yesterday 03:05..03:15", "yesterday 03:05", "yesterday 03:15");
+    assert_range("2023-03-01 23:50..0:10", "2023-03-01 23:50", "2023-03-02 00:10");
+    assert_range("2023-03-01T01:00+09:00..01:30", "2023-02-28T16:00Z", "2023-02-28T16:30Z");
+    assert_range("-1h..-30min", "-1h", "-30min");
+    assert_range("@1.5..", "@1.5", "now");
+    int64_t ns;
+    assert_true(timestamp_parse_range("03:15..03:05", NS_PER_DAY * 9, &ns, &ns, NULL) < 0);
+}
+
 int main(void) {
     setenv("TZ", ZONE, 1);
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_bare_end_takes_the_day_and_zone_of_the_start),
         cmocka_unit_test(every_form_gives_its_moment),
         cmocka_unit_test(fractions_keep_every_nanosecond),
         cmocka_unit_test(what_is_no_moment_is_refused_with_the_reason),
