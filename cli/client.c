@@ -248,7 +248,13 @@ int client_delete_session(Client *client, const char *name, Error *error) {
 int client_flush(Client *client, char **ret_database, Error *error) {
     _cleanup_message_ sd_bus_message *reply = NULL;
     int r = client_call(client, "Flush", NULL, WAIT_FOREVER_US, &reply, error);
-    return r < 0 ? r : read_text(reply, ret_database, error);
+    if (r >= 0)
+        r = read_text(reply, ret_database, error);
+    int is_whole = true;
+    if (r >= 0 && sd_bus_message_read(reply, "b", &is_whole) > 0 && !is_whole)
+        log_warning(
+            "some samples are not stored yet: profd is still reading their programs' files");
+    return r;
 }
 
 int client_get_status(Client *client, sd_bus_message **ret, Error *error) {

@@ -213,6 +213,7 @@ struct Flush {
     Flush *prev, *next;
     Manager *manager;
     sd_bus_message *call;
+    int64_t time_ns;
 };
 
 /* A failed commit does not fail the call: what is on disk can still be read, and `status` says why
@@ -224,7 +225,8 @@ static void on_flushed(void *userdata) {
         manager_read_cpu_times(flush->manager);
         manager_commit(flush->manager, true, &(Error){0});
     }
-    sd_bus_reply_method_return(flush->call, "s", flush->manager->database_path);
+    sd_bus_reply_method_return(flush->call, "sb", flush->manager->database_path,
+                               tracker_has_sent_samples(flush->manager->tracker, flush->time_ns));
     sd_bus_message_unref(flush->call);
 }
 
@@ -243,7 +245,8 @@ static int method_flush(sd_bus_message *call, void *userdata, _unused_ sd_bus_er
         return method_refuse_flood(call);
 
     Flush *flush = NEW(Flush);
-    *flush = (Flush){.manager = manager, .call = sd_bus_message_ref(call)};
+    *flush =
+        (Flush){.manager = manager, .call = sd_bus_message_ref(call), .time_ns = clock_boot_ns()};
     DL_APPEND(manager->flushes, flush);
     manager_barrier(userdata, FLUSH_PATIENCE_NS, on_flushed, flush);
     return 1;
@@ -264,7 +267,7 @@ static const sd_bus_vtable vtable[] = {
     SD_BUS_METHOD("StartSession", "sa{sv}", "su", method_start_session, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD("StopSession", "s", "ssb", method_stop_session, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD("DeleteSession", "s", "", method_delete_session, SD_BUS_VTABLE_UNPRIVILEGED),
-    SD_BUS_METHOD("Flush", "", "s", method_flush, SD_BUS_VTABLE_UNPRIVILEGED),
+    SD_BUS_METHOD("Flush", "", "sb", method_flush, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_METHOD("GetStatus", "", "a{sv}", method_get_status, SD_BUS_VTABLE_UNPRIVILEGED),
     SD_BUS_VTABLE_END,
 };

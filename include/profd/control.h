@@ -15,8 +15,9 @@
  *     An empty name means the only running session or, with none, the newest if a limit ended it.
  *     All of its data is stored when it returns. The reason is a session_stop_name().
  * DeleteSession(s name) -> ()
- * Flush() -> (s database)
- *     Everything up to the call is on disk when it returns.
+ * Flush() -> (s database, b whole)
+ *     Everything up to the call is on disk when it returns, unless it is not whole: then, after
+ *     some seconds, there are still samples that wait for a file to be parsed.
  * GetStatus() -> (a{sv})
  *     Keys are the fields of `profctl status --json`. Values are s, t, d, b, or a(sst): the count
  * of cut stacks by program and reason.

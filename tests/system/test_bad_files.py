@@ -97,7 +97,8 @@ def test_file_is_cut_short_while_the_worker_has_it(attempts, new_profd, public):
         wait_until(lambda: attempts("held"), "the worker has the file")
         run(spinner("beta"), 100)
         # Neither sampling nor readers wait for that worker.
-        assert_spun(recording.stacks(), "main", "beta", ms=100)
+        answer = profd.ctl("top", *recording.selection)
+        assert "beta" in answer.stdout and "not stored yet" in answer.stderr
         run("truncate", "--size=5000", path)
         (public / "go").touch()
     assert_offsets(recording.stacks(), "held", ms=100)
