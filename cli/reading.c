@@ -2,8 +2,10 @@
 
 #include <inttypes.h>
 
+#include "base/clock.h"
 #include "client.h"
 #include "store/session.h"
+#include "terminal.h"
 #include "verb.h"
 
 #define SELECTION(member) FIELD(read.selection.member)
@@ -89,6 +91,11 @@ int reading_load(const ReadOptions *options, const char *socket_path, Profile **
         return r;
 
     Selection selection = options->selection;
+    if (selection.files.n == 0 && selection.since_ns > clock_wall_ns())
+        log_warning("the range begins in the future, at %s; for last night, write it like "
+                    "\"yesterday 23:05\"",
+                    terminal_time(selection.since_ns).text);
+
     _cleanup_free_ char *database = NULL;
     if (selection.files.n == 0 && !selection.database) {
         r = client_find_database(socket_path, &database, error);

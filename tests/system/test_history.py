@@ -92,7 +92,8 @@ def test_samples_and_processes_know_where_they_ran(history, cgroup, public):
     for option in (("--container", container[:12]), ("--unit", unit), ("--cgroup", cgroup.path),
                    ("--uid", "nobody")):
         assert "alpha" not in history.top(*option) and "boxed" in history.top(*option)
-        process = only(history.processes(*option))
+        process = only(history.processes(*option, "--comm", "boxed"))
+        assert not history.processes(*option, "--comm", "alpha")
         assert (process["container"], process["unit"], process["uid"]) == (container, unit, NOBODY)
 
 
@@ -132,6 +133,10 @@ def test_what_an_answer_showed_survives_a_crash_and_the_outage_is_a_gap(new_prof
 ])
 def test_bad_times_name_themselves(profctl, arguments, cause, cure):
     assert_refused(profctl("top", *arguments, status=2), cause, cure)
+
+
+def test_a_range_that_is_yet_to_come_draws_a_warning(profd):
+    assert "in the future" in profd.ctl("top", "--since", "tomorrow 23:05").stderr
 
 
 @contextmanager
