@@ -179,8 +179,10 @@ static int run(Invocation *invocation, Error *error) {
     int r = sides_parse(&sides, invocation, error);
     if (r >= 0 && invocation->diff_output)
         r = check_output(invocation->diff_output, &sides, error);
-    for (DiffSide i = 0; r >= 0 && i < DIFF_SIDES; i++)
-        r = side_load(&sides.of[i], invocation->socket, error);
+    if (r >= 0)
+        r = side_load(&sides.of[DIFF_A], invocation->socket, error);
+    if (r >= 0)
+        r = side_load(&sides.of[DIFF_B], invocation->socket, error);
     if (r >= 0)
         r = sides_add_symbols(&sides, invocation, error);
     if (r < 0)

@@ -20,8 +20,8 @@ static void add_side(Diff *diff, DiffSide side, Profile *names) {
     ARRAY_FOREACH(from, diff->tops[side]->rows) {
         _cleanup_free_ char *key = xasprintf("=%s", from->name); /* "" has a number already */
         size_t index = profile_intern(names, key) - 1;
-        if (index == diff->rows.n)
-            ARRAY_PUSH(diff->rows, (DiffRow){.name = from->name, .object = from->object});
+        if (index >= diff->rows.n)
+            index = ARRAY_PUSH(diff->rows, (DiffRow){.name = from->name, .object = from->object});
         DiffRow *row = &diff->rows.items[index];
         if (!streq(row->object, from->object))
             row->object = "";
