@@ -94,7 +94,9 @@ static int sides_parse(Sides *sides, const Invocation *invocation, Error *error)
 /* A side that was recorded and idle is a true zero. One that was not recorded is unknown, and all
  * that the other holds would pass for a change. */
 static int side_load(Side *side, const char *socket, Error *error) {
-    int r = reading_load(&side->read, socket, &side->profile, error);
+    Profile *profile = NULL;
+    int r = reading_load(&side->read, socket, &profile, error);
+    side->profile = profile;
     if (r < 0 || side->profile->samples.n > 0)
         return r;
 
