@@ -52,6 +52,7 @@ void process_json_members(Json *json, const Profile *profile, const ProfileProce
     json_int_or_null(json, "signal", process->state == PROCESS_KILLED ? process->status : -1);
     json_int_or_null(json, "cpu_ns", process->cpu_ns);
     json_int_or_null(json, "max_rss_bytes", process->max_rss_bytes);
+    json_int(json, "count", (int64_t)process->folded ?: 1);
 }
 
 static char *user_name(const char *host, uint32_t uid) {

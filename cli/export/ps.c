@@ -92,6 +92,8 @@ static void append_branch(Printer *printer, Buffer *text, const Entry *entry) {
 static void add_command(Printer *printer, const Entry *entry, const ProfileProcess *process) {
     _cleanup_array_ Buffer text = {0};
     append_branch(printer, &text, entry);
+    if (process->folded > 0)
+        buffer_printf(&text, "%" PRIu64 " x ", process->folded);
     if (process->has_command && process->command)
         buffer_puts(&text, profile_string(printer->profile, process->command));
     else
@@ -116,7 +118,10 @@ static void add_row(Printer *printer, const Entry *entry) {
     bool timed = end_ns != 0 && end_ns >= process->start_ns;
     bool recent = process->start_ns > until_ns - NS_PER_DAY;
 
-    add_number(grid, process->pid);
+    if (process->folded > 0)
+        grid_add(grid, "-");
+    else
+        add_number(grid, process->pid);
     add_number(grid, process->ppid);
     grid_add(grid, user_names_get(&printer->users, profile, process->host, process->uid));
     grid_add(grid, summary_time(recent ? "%T" : "%F %T", process->start_ns).text);

@@ -62,6 +62,8 @@ void summary_source(Buffer *buffer, const Profile *profile) {
     append_stop(buffer, profile_string(profile, source->stop));
     if (source->resolution_ns > 0)
         buffer_printf(buffer, ", in windows of up to %s", units_span(source->resolution_ns).text);
+    if (source->thinned)
+        buffer_puts(buffer, ", stacks thinned");
     buffer_puts(buffer, "\n");
 
     int64_t missing_ns = 0;
@@ -148,6 +150,7 @@ void summary_json_source(Json *json, const Profile *profile) {
         json_object_end(json);
     }
     json_array_end(json);
+    json_bool(json, "thinned", source->thinned);
     json_object_end(json);
 }
 

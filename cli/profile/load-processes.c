@@ -84,6 +84,7 @@ static ProfileProcess process_convert(Load *load, const StoredProcess *row) {
         .end_ns = ended ? scope_wall_ns(&load->scope, row->end_ns) : 0,
         .cpu_ns = row->cpu_ns,
         .max_rss_bytes = row->max_rss_bytes,
+        .folded = row->folded,
     };
 }
 

@@ -7,6 +7,7 @@
 #include "profile/build.h"
 #include "profile/filter.h"
 #include "profile/load.h"
+#include "profile/series.h"
 
 /* What is known of a context or stack number. A loaded one is SLOT_INDEX plus its index. */
 enum {
@@ -27,6 +28,8 @@ typedef struct SegmentLoad {
     Load *load;
     StackFilter *filter;
     StringId host, labels;
+    Series series;
+    int64_t window_ns; /* of the segment's own windows, if it has summaries */
     SegmentSize size;
     uint32_t *contexts, *stacks; /* slots, by number */
 } SegmentLoad;
@@ -157,8 +160,11 @@ static void gather_windows(SegmentLoad *segment) {
     Sums sums = {0};
     for (StoredWindow window; reader_next_window(load->reader, &window);) {
         scope_widen(&load->scope, window.range);
+        /* Without times, a summary of what is wholly in the range gives up no resolution. */
+        bool lossless = segment->series != SERIES_WINDOWS && !load->selection->want_times;
         load->resolution_ns =
-            MAX(load->resolution_ns, window.range.until_ns - window.range.since_ns);
+            MAX(load->resolution_ns,
+                lossless ? segment->window_ns : window.range.until_ns - window.range.since_ns);
         if (load->selection->want_times)
             gather_window(segment, &window);
         else
@@ -189,11 +195,14 @@ static void load_stacks(SegmentLoad *segment) {
     for (size_t n = 1; n <= segment->size.stacks; n++) {
         if (segment->stacks[n] != SLOT_WANTED)
             continue;
-        StoredStack stack = reader_stack(load->reader, n);
+        StoredStack stack = series_has_stacks(segment->series) ? reader_stack(load->reader, n)
+                                                               : (StoredStack){.end = n - 1};
         if (!stack_passes(load->selection, segment->filter, &stack)) {
             segment->stacks[n] = SLOT_LEFT;
             continue;
         }
+        if (load->selection->without_stacks)
+            stack.depth = 0;
         for (uint32_t i = 0; i < stack.depth; i++)
             frames[i] = catalog_frame(&load->catalog, stack.frames[i]);
         segment->stacks[n] =
@@ -225,12 +234,15 @@ static void renumber_samples(SegmentLoad *segment, size_t first) {
     profile->samples.n = kept;
 }
 
-static void load_segment(Load *load, StackFilter *filter, const StoredSegment *row) {
+static void load_segment(Load *load, StackFilter *filter, const StoredSegment *row, bool digests) {
     const StoredRun *run = reader_run(load->reader, row->run);
     if (!filter_host(load->selection, run->host, run->labels))
         return;
 
-    SegmentSize size = reader_enter(load->reader, row, load->scope.wanted);
+    Series series = series_choose(load, row, digests);
+    SegmentSize size = reader_enter(load->reader, row, series, load->scope.wanted);
+    if (!series_has_stacks(series))
+        size.stacks = STACK_END_COUNT;
     _cleanup_free_ uint32_t *contexts = xcalloc((size_t)size.contexts + 1, sizeof(*contexts));
     _cleanup_free_ uint32_t *stacks = xcalloc((size_t)size.stacks + 1, sizeof(*stacks));
     SegmentLoad segment = {
@@ -238,13 +250,17 @@ static void load_segment(Load *load, StackFilter *filter, const StoredSegment *r
         .filter = filter,
         .host = profile_intern(load->profile, run->host),
         .labels = profile_intern(load->profile, run->labels),
+        .series = series,
+        .window_ns = row->window_ns,
         .size = size,
         .contexts = contexts,
         .stacks = stacks,
     };
     size_t first = load->profile->samples.n;
-    gather_samples(&segment);
+    if (series == SERIES_WINDOWS)
+        gather_samples(&segment);
     gather_windows(&segment);
+    load->thinned |= series_is_thinned(row, series);
     load_stacks(&segment);
     renumber_samples(&segment, first);
 }
@@ -253,9 +269,10 @@ void load_samples(Load *load) {
     _cleanup_(profile_freep) Profile *scratch = profile_new();
     StackFilter filter = {.catalog = {.reader = load->reader, .profile = scratch}};
     const ReaderOutline *outline = reader_outline(load->reader);
+    bool digests = series_wants_digests(load);
     ARRAY_FOREACH(segment, outline->segments)
         if (scope_has_segment(&load->scope, segment))
-            load_segment(load, &filter, segment);
+            load_segment(load, &filter, segment, digests);
     catalog_done(&filter.catalog);
     ARRAY_FREE(filter.passes);
 }

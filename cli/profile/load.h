@@ -18,6 +18,7 @@ typedef struct Load {
     Scope scope;
     Catalog catalog;
     int64_t resolution_ns; /* the longest window met */
+    bool thinned;          /* whether any counts met were estimates */
 
     int64_t process_id_base; /* added to the file's ids, to keep them apart from other files' */
     Map processes;           /* the file's id to an index in the profile, plus one */

@@ -34,7 +34,7 @@ typedef struct Selection {
     /* With @want_times: the caller adds samples up between multiples of this, in Unix time, so
      * history may give any time within the right step. 0: as fine as there is. */
     int64_t step_ns;
-    bool without_stacks; /* history may then give all samples one empty stack */
+    bool without_stacks; /* stacks then have their endings, and no frames */
 } Selection;
 
 /* Frees the lists. Usable with _cleanup_(). */

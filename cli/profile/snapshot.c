@@ -183,6 +183,7 @@ static void put_process(Snapshot *snapshot, const ProfileProcess *process) {
         .arguments =
             process->has_command ? profile_string(snapshot->profile, process->command) : NULL,
         .arguments_truncated = process->command_truncated,
+        .folded = process->folded,
     };
     snapshot_file_process(snapshot->file, &row);
 }
@@ -250,6 +251,7 @@ static void put_source(Snapshot *snapshot) {
         .command = profile_string(profile, source->command),
         .stop = profile_string(profile, source->stop),
         .resolution_ns = source->resolution_ns,
+        .thinned = source->thinned,
     };
     snapshot_file_describe(snapshot->file, &facts);
     ARRAY_FOREACH(comment, profile->comments)

@@ -20,10 +20,11 @@ static StoredSnapshot source_facts(const Load *load) {
                                 session->target,
                                 session->command,
                                 session_stop_name(session->stop),
-                                0};
+                                0,
+                                false};
     if (load->scope.kind == SCOPE_SNAPSHOT)
         return reader_outline(load->reader)->snapshot;
-    return (StoredSnapshot){"", HISTORY_EVENT, "", "", "", SCHEMA_WINDOW_NS};
+    return (StoredSnapshot){"", HISTORY_EVENT, "", "", "", SCHEMA_WINDOW_NS, false};
 }
 
 int source_check_event(const SourceMerge *merge, const Load *load, const char *path, Error *error) {
@@ -130,6 +131,7 @@ void source_add(SourceMerge *merge, const Load *load, const char *path) {
     source->since_ns = first ? since_ns : MIN(source->since_ns, since_ns);
     source->until_ns = first ? until_ns : MAX(source->until_ns, until_ns);
     source->resolution_ns = MAX(source->resolution_ns, resolution_ns);
+    source->thinned |= load->thinned || facts.thinned;
 
     if (add_runs(merge, load))
         add_losses(load);

@@ -4,8 +4,6 @@
 
 /* An hour stays open this long for late samples. One that is later still gets a new segment. */
 #define HOUR_GRACE_NS NS_PER_MINUTE
-/* The public views copy a whole blob to read one entry of it, so blobs are kept short. */
-#define PART_ENTRIES_MAX 1024
 
 static Hour *hour_at(Store *store, int64_t time_ns) {
     ARRAY_FOREACH(hour, store->hours)
@@ -51,6 +49,12 @@ static void write_part(Store *store, Segment *segment, const Window *window,
            DB_INT(schema_rowid(segment->id, ++segment->n_rows)), DB_INT(window->start_ns),
            DB_INT(SCHEMA_WINDOW_NS), DB_INT(store->sequence), DB_INT(samples), DB_INT(widths),
            DB_BLOB(blob->items, blob->n));
+    db_run(store->db,
+           "UPDATE segment SET samples = samples + ?2, stack_bytes = ?3,"
+           " count_bytes = count_bytes + ?4, first_sequence = coalesce(first_sequence, ?5),"
+           " last_sequence = ?5 WHERE id = ?1",
+           DB_INT(segment->id), DB_INT(samples), DB_INT(segment->size_bytes),
+           DB_INT(ROW_BYTES_COUNTS + blob->n), DB_INT(store->sequence));
 }
 
 static int compare_entries(const void *left, const void *right) {
@@ -75,7 +79,17 @@ static void write_window(Store *store, Segment *segment, const Window *window) {
                    MIN(entries.n - at, PART_ENTRIES_MAX));
 }
 
+bool history_is_open(const Store *store, int64_t segment) {
+    ARRAY_FOREACH(hour, store->hours)
+        if (hour->segment.id == segment)
+            return true;
+    return false;
+}
+
 void history_flush(Store *store) {
+    /* An hour with processes and no samples needs a segment too, to be rolled up by. */
+    if (store->processes.uncommitted_rows > 0)
+        segment_flush(store, &hour_at(store, MAX(store->timeline.now_ns, 0))->segment);
     ARRAY_FOREACH(hour, store->hours) {
         if (hour->windows.n > 0)
             segment_flush(store, &hour->segment);

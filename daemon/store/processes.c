@@ -109,7 +109,7 @@ static void write_process(Store *store, const ProcessRow *process, const Process
     bool running = process->state == PROCESS_RUNNING;
     db_run(store->db,
            "INSERT OR REPLACE INTO process"
-           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
            DB_INT(process->id), DB_INT(store->timeline.run), DB_INT(process->parent_id),
            DB_INT(process->pid), DB_INT(process->ppid), DB_INT(process->uid),
            DB_INT(intern_string(store, process->comm)), DB_INT(intern_string(store, process->exe)),

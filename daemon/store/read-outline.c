@@ -65,14 +65,18 @@ static int session_compare(const void *a, const void *b) {
 static void load_segments(Reader *reader) {
     sqlite3_stmt *row = db_query(
         reader->db, "SELECT g.id, run, since_ns, until_ns, s.id IS NOT NULL, name, event, target,"
-                    " command, stop, period_ns, duration_limit_ns, size_limit_bytes, samples,"
-                    " size_bytes FROM segment g LEFT JOIN session s ON s.id = g.id ORDER BY g.id");
+                    " command, stop, period_ns, duration_limit_ns, size_limit_bytes, s.samples,"
+                    " s.size_bytes, window_ns, stack_bytes + count_bytes, thinned"
+                    " FROM segment g LEFT JOIN session s ON s.id = g.id ORDER BY g.id");
     while (db_step(reader->db, row)) {
         StoredSegment segment = {
             .id = column_between(reader, row, 0, 1, INT32_MAX),
             .run = column_number(reader, row, 1),
             .range = column_range(reader, row, 2),
             .is_session = sqlite3_column_int(row, 4),
+            .window_ns = column_span(reader, row, 15),
+            .size_bytes = column_number(reader, row, 16),
+            .thinned = column_between(reader, row, 17, 0, (1 << SERIES_COUNT) - 1),
         };
         if (!reader_run(reader, segment.run))
             reader_damaged(reader, "a run is missing");
@@ -85,7 +89,8 @@ static void load_segments(Reader *reader) {
 
 static void load_snapshot(Reader *reader) {
     _cleanup_reset_ sqlite3_stmt *row = db_query(
-        reader->db, "SELECT session, event, target, command, stop, resolution_ns FROM snapshot");
+        reader->db,
+        "SELECT session, event, target, command, stop, resolution_ns, thinned FROM snapshot");
     if (!db_step(reader->db, row))
         return;
     reader->outline.is_snapshot = true;
@@ -96,6 +101,7 @@ static void load_snapshot(Reader *reader) {
         .command = keep_text(reader, row, 3),
         .stop = keep_text(reader, row, 4),
         .resolution_ns = column_span(reader, row, 5),
+        .thinned = sqlite3_column_int(row, 6),
     };
     if (reader->outline.segments.n == 0)
         reader_damaged(reader, "its segments are missing");

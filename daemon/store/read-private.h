@@ -24,6 +24,7 @@ struct Reader {
 
     StoredSegment segment;
     SegmentSize size;
+    uint32_t window_stacks; /* the highest number for a stack in the series being read */
     StoredRange sample_range;
     sqlite3_stmt *samples, *windows, *stacks;
     int64_t stack_id; /* of the row that @stacks is on */

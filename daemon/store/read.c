@@ -82,7 +82,7 @@ size_t reader_lines(Reader *reader, uint32_t frame, const StoredLine **ret) {
 
 #define SELECT_PROCESS                                                                             \
     "SELECT id, run, parent, pid, ppid, uid, comm, exe, cgroup, state, status, start_ns, end_ns,"  \
-    " cpu_ns, max_rss_bytes, arguments_truncated, arguments FROM "
+    " cpu_ns, max_rss_bytes, arguments_truncated, arguments, folded FROM "
 
 static bool column_is_null(sqlite3_stmt *row, int column) {
     return sqlite3_column_type(row, column) == SQLITE_NULL;
@@ -112,6 +112,7 @@ static bool process_parse(Reader *reader, sqlite3_stmt *row, StoredProcess *ret)
         .max_rss_bytes = column_amount(reader, row, 14),
         .arguments_truncated = sqlite3_column_int(row, 15),
         .arguments = column_is_null(row, 16) ? NULL : column_text(reader, row, 16),
+        .folded = column_number(reader, row, 17),
     };
     bool ended = process.state == PROCESS_EXITED || process.state == PROCESS_KILLED;
     if (ended && process.end_ns == STORED_TIME_MAX)
@@ -166,27 +167,42 @@ bool reader_next_process(Reader *reader, StoredProcess *ret) {
             return false;
 }
 
-#define OWNED " WHERE id BETWEEN ?1 AND ?1 | 0xffffffff"
-
 static uint32_t highest_number(Reader *reader, const char *sql) {
     uint32_t n = db_integer(reader->db, sql, DB_INT(schema_rowid(reader->segment.id, 0)));
     reader_spend(reader, n);
     return reader_failed(reader) ? 0 : n;
 }
 
-SegmentSize reader_enter(Reader *reader, const StoredSegment *segment, StoredRange range) {
+#define IN_SERIES " WHERE id BETWEEN ?1 AND ?1 + ?2"
+#define SELECT_WINDOWS(table)                                                                      \
+    "SELECT start_ns, length_ns, widths, entries FROM " table IN_SERIES                            \
+    " AND start_ns + length_ns > ?3 AND start_ns < ?4"
+
+bool reader_has_series(Reader *reader, const StoredSegment *segment, Series series) {
+    return series == SERIES_WINDOWS ||
+           (segment->window_ns > 0 &&
+            db_integer(reader->db, "SELECT 1 FROM summary" IN_SERIES " LIMIT 1",
+                       DB_INT(schema_series_rowid(segment->id, series, 0)),
+                       DB_INT(SCHEMA_SERIES_ROWS_MAX)));
+}
+
+SegmentSize reader_enter(Reader *reader, const StoredSegment *segment, Series series,
+                         StoredRange range) {
     reader->segment = *segment;
-    reader->size.contexts = highest_number(reader, "SELECT max(id) FROM context" OWNED);
-    reader->size.stacks = highest_number(reader, "SELECT max(id) FROM stack" OWNED);
+    reader->size.contexts = highest_number(reader, "SELECT max(id) FROM context" SCHEMA_OWNED);
+    reader->size.stacks = highest_number(reader, "SELECT max(id) FROM stack" SCHEMA_OWNED);
 
     int64_t first = schema_rowid(segment->id, 0);
     reader->sample_range = range;
-    reader->samples = db_query(
-        reader->db, "SELECT offset_ns, context, stack, weight FROM sample" OWNED, DB_INT(first));
-    reader->windows = db_query(reader->db,
-                               "SELECT start_ns, length_ns, widths, entries FROM counts" OWNED
-                               " AND start_ns + length_ns > ?2 AND start_ns < ?3",
-                               DB_INT(first), DB_INT(range.since_ns), DB_INT(range.until_ns));
+    reader->samples =
+        db_query(reader->db, "SELECT offset_ns, context, stack, weight FROM sample" SCHEMA_OWNED,
+                 DB_INT(first));
+    reader->windows = db_query(
+        reader->db, series == SERIES_WINDOWS ? SELECT_WINDOWS("counts") : SELECT_WINDOWS("summary"),
+        DB_INT(schema_series_rowid(segment->id, series, 0)),
+        DB_INT(series == SERIES_WINDOWS ? UINT32_MAX : SCHEMA_SERIES_ROWS_MAX),
+        DB_INT(range.since_ns), DB_INT(range.until_ns));
+    reader->window_stacks = series_has_stacks(series) ? reader->size.stacks : STACK_END_COUNT;
     reader->stacks = NULL;
     return reader->size;
 }
@@ -221,7 +237,7 @@ bool reader_next_window(Reader *reader, StoredWindow *ret) {
     bool valid = unpack_counts(blob, size, sqlite3_column_int64(row, 2), &reader->entries);
     ARRAY_FOREACH(entry, reader->entries)
         valid &= entry->context - 1 < reader->size.contexts &&
-                 entry->stack - 1 < reader->size.stacks && entry->count > 0;
+                 entry->stack - 1 < reader->window_stacks && entry->count > 0;
     if (!valid)
         reader_damaged(reader, "a window's counts are malformed");
     *ret = (StoredWindow){{start_ns, MIN(start_ns + length_ns, STORED_TIME_MAX)},

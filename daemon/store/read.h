@@ -67,9 +67,12 @@ typedef struct StoredWindow {
     size_t n;
 } StoredWindow;
 
+bool reader_has_series(Reader *reader, const StoredSegment *segment, Series series);
 /* Makes @segment the one that the calls below read, and begins scans of its samples in @range and
- * of its windows that overlap it. The numbers in those are from 1 to the size returned. */
-SegmentSize reader_enter(Reader *reader, const StoredSegment *segment, StoredRange range);
+ * of the windows of @series that overlap it. The numbers in those are from 1 to the size returned,
+ * except that totals have endings for stacks. */
+SegmentSize reader_enter(Reader *reader, const StoredSegment *segment, Series series,
+                         StoredRange range);
 bool reader_next_sample(Reader *reader, StoredSample *ret);
 bool reader_next_window(Reader *reader, StoredWindow *ret);
 StoredContext reader_context(Reader *reader, uint32_t n);

@@ -21,7 +21,7 @@ typedef struct RollupHour {
     int64_t since_ns, until_ns; /* on the timeline */
     int level;
     uint64_t size_bytes;   /* roughly; without processes, frames and strings */
-    int64_t last_sequence; /* of the commits that it has samples from; 0 until it is closed */
+    int64_t last_sequence; /* of the commits that it has samples from */
 } RollupHour;
 
 typedef ARRAY(RollupHour) RollupHours;

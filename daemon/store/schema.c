@@ -31,8 +31,21 @@ static const char TABLES[] =
     " cpus INT, period_ns INT, base_ns INT, since_ns INT, until_ns INT);"
 
     /* For history, the bounds of its hour; several segments may share one. For a session, its
-     * start and its end or, while it runs, the last commit. Ids are never used again. */
-    "CREATE TABLE segment(id INTEGER PRIMARY KEY, run INT, since_ns INT, until_ns INT);"
+     * start and its end or, while it runs, the last commit. Ids are never used again. The rest
+     * is for history: level is from rollup.h, window_ns and thinned are as in StoredSegment, the
+     * bytes are estimates (stacks with contexts, counts with summaries), and the sequences are
+     * those of the first and the last commit that it has samples from. */
+    "CREATE TABLE segment(id INTEGER PRIMARY KEY, run INT, since_ns INT, until_ns INT,"
+    " level INT DEFAULT 0, window_ns INT DEFAULT 0, thinned INT DEFAULT 0, samples INT DEFAULT 0,"
+    " stack_bytes INT DEFAULT 0, count_bytes INT DEFAULT 0, first_sequence INT, last_sequence INT);"
+
+    /* Segments that are half built or done with: no reader sees their rows, which are to go. */
+    "CREATE TABLE scrap(segment INTEGER PRIMARY KEY);"
+
+    /* Once segment is visible, process is to be merged into target or, if that is 0, given a new
+     * parent. */
+    "CREATE TABLE fold(segment INT, process INT, target INT, parent INT,"
+    " PRIMARY KEY(segment, process)) WITHOUT ROWID;"
 
     /* The id is that of its segment; a segment with no session is history. stop is a SessionStop,
      * samples the sum of its weights, and a limit of 0 is none. */
@@ -74,14 +87,16 @@ static const char TABLES[] =
 
     /* One row, which marks a snapshot: all its segments are one selection, and share its bounds. */
     "CREATE TABLE snapshot(session TEXT, event TEXT, target TEXT, command TEXT, stop TEXT,"
-    " resolution_ns INT);"
+    " resolution_ns INT, thinned INT);"
 
     /* A ProcessRow; comm and exe are strings. parent is 0 and end_ns, cpu_ns and max_rss_bytes are
      * NULL where unknown. arguments is from text_quote_arguments(), or NULL. After a loss, an id
-     * that another row refers to may be missing here. */
+     * that another row refers to may be missing here. folded is 0, or how many processes the row
+     * stands for. */
     "CREATE TABLE process(id INTEGER PRIMARY KEY, run INT, parent INT, pid INT, ppid INT, uid INT,"
     " comm INT, exe INT, cgroup INT, state INT, status INT, span_class INT, start_ns INT,"
-    " end_ns INT, cpu_ns INT, max_rss_bytes INT, arguments_truncated INT, arguments TEXT);"
+    " end_ns INT, cpu_ns INT, max_rss_bytes INT, arguments_truncated INT, arguments TEXT,"
+    " folded INT);"
     "CREATE INDEX process_by_span ON process(span_class, start_ns);"
 
     /* frames is from pack_stack(), and ending a StackEnd. A stack may be there more than once. */
@@ -97,9 +112,14 @@ static const char TABLES[] =
     " weight INT);"
 
     /* A part of a window of history; parts add up, and come in any order. widths and entries are
-     * from pack_counts(), samples is the sum of the counts, and sequence that of its commit. */
+     * from pack_counts(), samples is the sum of the counts, and sequence that of its commit or,
+     * once rolled up, the segment's last. */
     "CREATE TABLE counts(id INTEGER PRIMARY KEY, start_ns INT, length_ns INT, sequence INT,"
-    " samples INT, widths INT, entries BLOB);";
+    " samples INT, widths INT, entries BLOB);"
+
+    /* Like counts, for each other Series; the id is from schema_series_rowid(). */
+    "CREATE TABLE summary(id INTEGER PRIMARY KEY, start_ns INT, length_ns INT, samples INT,"
+    " widths INT, entries BLOB);";
 
 /* MIGRATIONS[v] takes the tables from version v to the next. Views are simply made again. */
 static const char *const MIGRATIONS[SCHEMA_VERSION] = {TABLES};

@@ -15,6 +15,16 @@ static inline int64_t schema_rowid(int64_t segment, uint32_t n) {
     return (int64_t)((uint64_t)segment << 32 | n);
 }
 
+/* In SQL: the rows of the segment whose schema_rowid(segment, 0) is ?1. */
+#define SCHEMA_OWNED " WHERE id BETWEEN ?1 AND ?1 | 0xffffffff"
+
+/* Each Series has its own range of a segment's rowids. */
+#define SCHEMA_SERIES_ROWS_MAX ((1 << 28) - 1)
+
+static inline int64_t schema_series_rowid(int64_t segment, unsigned series, uint32_t n) {
+    return schema_rowid(segment, series << 28 | n);
+}
+
 /* Processes are indexed by (span_class, start_ns). One of class C lived for at most
  * schema_span_limit_ns(C), so those that overlap a range are found by one bounded scan a class.
  * Class 0 is for those still running; each class after it is eight times as long as the last. */

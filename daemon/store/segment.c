@@ -63,7 +63,7 @@ uint32_t segment_context(Store *store, Segment *segment, const SampleRow *sample
 
 void segment_flush(Store *store, const Segment *segment) {
     db_run(store->db,
-           "INSERT INTO segment VALUES(?1, ?2, ?3, ?4)"
+           "INSERT INTO segment(id, run, since_ns, until_ns) VALUES(?1, ?2, ?3, ?4)"
            " ON CONFLICT DO UPDATE SET until_ns = ?4 WHERE until_ns != ?4",
            DB_INT(segment->id), DB_INT(store->timeline.run), DB_INT(segment->since_ns),
            DB_INT(segment->until_ns));

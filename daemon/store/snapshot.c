@@ -68,9 +68,9 @@ int snapshot_file_finish(SnapshotFile *file, Error *error) {
 }
 
 void snapshot_file_describe(SnapshotFile *file, const StoredSnapshot *snapshot) {
-    db_run(file->db, "INSERT INTO snapshot VALUES(?, ?, ?, ?, ?, ?)", DB_TEXT(snapshot->session),
+    db_run(file->db, "INSERT INTO snapshot VALUES(?, ?, ?, ?, ?, ?, ?)", DB_TEXT(snapshot->session),
            DB_TEXT(snapshot->event), DB_TEXT(snapshot->target), DB_TEXT(snapshot->command),
-           DB_TEXT(snapshot->stop), DB_INT(snapshot->resolution_ns));
+           DB_TEXT(snapshot->stop), DB_INT(snapshot->resolution_ns), DB_INT(snapshot->thinned));
 }
 
 void snapshot_file_comment(SnapshotFile *file, const char *text) {
@@ -141,13 +141,14 @@ void snapshot_file_process(SnapshotFile *file, const StoredProcess *process) {
                          ? 0
                          : schema_span_class(process->end_ns - process->start_ns);
     db_run(file->db,
-           "INSERT INTO process VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           "INSERT INTO process VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_INT(process->id), DB_INT(process->run), DB_INT(process->parent), DB_INT(process->pid),
            DB_INT(process->ppid), DB_INT(process->uid), DB_INT(process->comm), DB_INT(process->exe),
            DB_INT(process->cgroup), DB_INT(process->state), DB_INT(process->status),
            DB_INT(span_class), DB_INT(process->start_ns), unless(process->end_ns, STORED_TIME_MAX),
            unless(process->cpu_ns, -1), unless(process->max_rss_bytes, -1),
-           DB_INT(process->arguments_truncated), DB_TEXT(process->arguments));
+           DB_INT(process->arguments_truncated), DB_TEXT(process->arguments),
+           DB_INT(process->folded));
 }
 
 void snapshot_file_segment(SnapshotFile *file, const StoredSegment *segment) {

@@ -31,6 +31,7 @@ void writer_roll_back(Store *store) {
         db_run(store->db, "ROLLBACK");
     db_clear_error(store->db);
     store->in_transaction = false;
+    store->rollbacks++;
 }
 
 static void pause_writing(Store *store) {

@@ -34,10 +34,28 @@ typedef struct StoredRun {
     StoredRange range;
 } StoredRun;
 
+/* The forms in which a segment of history has its counts. Each one alone holds all its samples.
+ * The values are stored. */
+typedef enum Series {
+    SERIES_WINDOWS = 0,     /* the counts table; the others are summaries, from closing on */
+    SERIES_TOTALS = 1,      /* by minute or longer window, with 1 + the StackEnd for a stack */
+    SERIES_HOUR_TOTALS = 2, /* their sum; absent where they are by the hour already */
+    SERIES_WHOLE = 3,       /* the sum of the windows, where it is at most half as long */
+    SERIES_DIGEST = 4,      /* that sum, thinned to some hundred entries if it has more */
+    SERIES_COUNT,
+} Series;
+
+static inline bool series_has_stacks(Series series) {
+    return series != SERIES_TOTALS && series != SERIES_HOUR_TOTALS;
+}
+
 typedef struct StoredSegment {
     int64_t id, run;
     StoredRange range;
     bool is_session;
+    int64_t window_ns; /* of its windows once it has summaries, else 0 */
+    uint64_t size_bytes;
+    unsigned thinned; /* a bit for each Series that was; its sums are then estimates too */
 } StoredSegment;
 
 typedef struct StoredSession {
@@ -51,6 +69,7 @@ typedef struct StoredSession {
 typedef struct StoredSnapshot {
     const char *session, *event, *target, *command, *stop;
     int64_t resolution_ns;
+    bool thinned;
 } StoredSnapshot;
 
 typedef struct StoredLoss {
@@ -94,6 +113,7 @@ typedef struct StoredProcess {
     int64_t cpu_ns, max_rss_bytes; /* -1: unknown */
     const char *arguments;         /* may be NULL */
     bool arguments_truncated;
+    uint64_t folded;
 } StoredProcess;
 
 typedef struct StoredContext {

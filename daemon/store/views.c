@@ -52,7 +52,8 @@ static const char SESSIONS[] =
 
 _Static_assert(PROCESS_RUNNING == 0 && PROCESS_EXITED == 1 && PROCESS_KILLED == 2, "as below");
 static const char PROCESSES[] =
-    "CREATE VIEW processes AS SELECT p.id, nullif(p.parent, 0) AS parent_id, r.host, p.pid,"
+    "CREATE VIEW processes AS SELECT p.id, nullif(p.parent, 0) AS parent_id, r.host,"
+    " iif(p.folded > 0, NULL, p.pid) AS pid,"
     " p.ppid, p.uid, " TEXT_OF("p.comm") " AS comm, " TEXT_OF("p.exe") " AS exe,"
     " p.arguments AS command, p.arguments_truncated AS command_truncated, " CGROUP_COLUMNS ","
     " CASE p.state WHEN 0 THEN 'running' WHEN 1 THEN 'exited' WHEN 2 THEN 'killed'"
@@ -60,7 +61,7 @@ static const char PROCESSES[] =
     " " RFC3339(WALL("p.start_ns")) " AS start, " WALL("p.start_ns") " AS start_ns,"
     " iif(p.state IN (1, 2), p.end_ns - p.start_ns, NULL) AS duration_ns,"
     " iif(p.state = 1, p.status, NULL) AS exit_code, iif(p.state = 2, p.status, NULL) AS signal,"
-    " p.cpu_ns, p.max_rss_bytes"
+    " p.cpu_ns, p.max_rss_bytes, max(p.folded, 1) AS count"
     " FROM process p LEFT JOIN run r ON r.id = p.run LEFT JOIN cgroup g ON g.id = p.cgroup;";
 
 static const char STACKS[] =
@@ -102,7 +103,8 @@ static const char SAMPLES[] =
     " " WALL("e.at_ns") " AS time_ns, e.length_ns AS window_ns, e.weight AS count,"
     " e.weight * c.period_ns AS cpu_ns, e.segment << 32 | e.stack AS stack_id,"
     " (SELECT host FROM segment JOIN run ON run.id = segment.run WHERE segment.id = e.segment)"
-    " AS host, c.process AS process_id, (SELECT pid FROM process WHERE id = c.process) AS pid,"
+    " AS host, c.process AS process_id,"
+    " (SELECT pid FROM process WHERE id = c.process AND folded = 0) AS pid,"
     " nullif(c.tid, 0) AS tid, c.uid, " TEXT_OF("c.thread") " AS thread,"
     " " TEXT_OF("c.comm") " AS comm, " TEXT_OF("c.exe") " AS exe, " CGROUP_COLUMNS
     " FROM sample_entry e CROSS JOIN context c ON c.id = (e.segment << 32 | e.context)"

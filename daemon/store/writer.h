@@ -13,6 +13,10 @@
 #define ROW_BYTES_FRAME 42
 #define ROW_BYTES_STRING 30
 #define ROW_BYTES_MEMBER 10
+#define ROW_BYTES_COUNTS 40
+
+/* The public views copy a whole blob to read one entry of it, so blobs are kept short. */
+#define PART_ENTRIES_MAX 1024
 
 typedef struct Timeline {
     int64_t run, base_ns;
@@ -84,7 +88,7 @@ struct Store {
     bool paused, failure_reported;
     int failure_code;
     Error failure;
-    uint64_t generation, dropped_samples, dropped_events;
+    uint64_t generation, rollbacks, dropped_samples, dropped_events;
 
     Timeline timeline;
     int64_t hour; /* what used_hour is set to */
@@ -138,6 +142,8 @@ void segment_delete(Db *db, int64_t id);
 
 /* history.c */
 void history_add(Store *store, const SampleRow *sample);
+/* Whether the segment may still be given samples. */
+bool history_is_open(const Store *store, int64_t segment);
 void history_flush(Store *store);
 void history_committed(Store *store);
 void history_rolled_back(Store *store);

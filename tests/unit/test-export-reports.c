@@ -78,7 +78,8 @@ static void top_states_cuts_and_losses(_unused_ void **state) {
         printed_text(&printed),
         "{\"source\":{\"kind\":\"session\",\"name\":\"s\","
         "\"since\":\"2023-11-14T22:13:20.000000000Z\",\"until\":\"2023-11-14T22:13:21.000000000Z\","
-        "\"resolution_ns\":0,\"gaps\":[]},\"event\":\"cpu-clock\",\"samples\":100,"
+        "\"resolution_ns\":0,\"gaps\":[],\"thinned\":false},\"event\":\"cpu-clock\",\"samples\":"
+        "100,"
         "\"cpu_ns\":100000000,\"complete_samples\":95,\"kernel_only_samples\":0,\"cut_samples\":5,"
         "\"lost_samples\":3,\"lost_events\":0,\"rows\":[\n"
         "{\"name\":\"f\",\"object\":\"app\",\"self_samples\":60,\"self_ns\":60000000,"
@@ -129,7 +130,7 @@ static void ps_json_keeps_signal_and_code_apart(_unused_ void **state) {
         "\"ppid\":11,\"uid\":0,\"comm\":\"cc\",\"exe\":null,\"argv_truncated\":false,"
         "\"cgroup\":null,\"unit\":null,\"container\":null,\"state\":\"killed\","
         "\"start\":\"2023-11-14T22:13:20.003000000Z\",\"end\":\"2023-11-14T22:13:20.008000000Z\","
-        "\"exit_code\":null,\"signal\":9,\"cpu_ns\":1000000,\"max_rss_bytes\":null,"
+        "\"exit_code\":null,\"signal\":9,\"cpu_ns\":1000000,\"max_rss_bytes\":null,\"count\":1,"
         "\"argv\":[\"cc\",\"\",\"\\u001b\\\\xff\"]}]}\n");
 }
 
