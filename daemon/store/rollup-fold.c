@@ -11,7 +11,7 @@
 /* As many as fit a map of 512 KB. Forgetting costs a longer walk, or a group in two rows. */
 #define REMEMBERED_MAX 24000
 /* Past this many folded ancestors in a row that are not remembered, the parent is unknown. */
-#define WALK_MAX 256
+#define WALK_MAX 4096
 
 #define SELECT_MEMBER                                                                              \
     "SELECT id, parent, run, start_ns, end_ns, state, status, uid, comm, exe, cgroup FROM process"
