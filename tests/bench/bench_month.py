@@ -124,9 +124,8 @@ def tenfold_slowdown(month: Month, state: Path) -> float:
         copy_hours(month.thinned, state, 0, DAY, day * DAY)
     # In turns, so that a noisy spell falls on both.
     turns = [[top(each, 3, 4).cpu_s for each in (month.thinned, state)] for _ in range(QUERY_RUNS)]
-    alone, among = map(min, zip(*turns))
     shutil.rmtree(state)
-    return float(among / alone)
+    return min(among for _, among in turns) / min(alone for alone, _ in turns)
 
 
 def hours_into_month(timestamp: str) -> float:
@@ -153,7 +152,8 @@ def truth_targets(month: Month, whole: Answer) -> list[Target]:
 def spike_targets(state: Path) -> list[Target]:
     """The host is always fully busy, so the spike is that of a unit, not of the total."""
     def busiest(answer: Answer) -> float:
-        return hours_into_month(max(answer.json["rows"], key=lambda r: r["self_samples"])["name"])
+        _, name = max((row["self_samples"], row["name"]) for row in answer.json["rows"])
+        return hours_into_month(name)
 
     options = ("--unit", "runaway.service", "--by", "time", "--step")
     hours = top(state, 0, MONTH, *options, "1h")
