@@ -27,7 +27,8 @@ typedef struct Facts {
     struct utsname names;
     int daemon; /* 0 if it answers, else a negative errno */
     Error daemon_error;
-    int bpf, perf; /* the same, for using each ourselves */
+    char unwind_reason[256]; /* why it follows only frame pointers, if it does */
+    int bpf, perf;           /* the same, for using each ourselves */
 } Facts;
 
 #define ok(text, ...) error_set(text, VERDICT_OK, __VA_ARGS__)
@@ -63,7 +64,7 @@ static int probe_bpf(void) {
     return close_probe(syscall(SYS_bpf, BPF_PROG_LOAD, &load, sizeof(load)));
 }
 
-static int probe_daemon(const char *socket_path, Error *error) {
+static int probe_daemon(const char *socket_path, Facts *facts, Error *error) {
     _cleanup_(client_freep) Client *client = NULL;
     _cleanup_(status_done) Status status = {0};
     int r = client_connect(socket_path, &client, error);
@@ -71,6 +72,8 @@ static int probe_daemon(const char *socket_path, Error *error) {
         r = status_fetch(client, &status, error);
     if (r < 0)
         return r;
+    snprintf(facts->unwind_reason, sizeof(facts->unwind_reason), "%s",
+             status_field(&status, "unwind_reason")->text);
     return error_set(error, 0, "profd %s answers on %s", status_field(&status, "version")->text,
                      socket_path);
 }
@@ -149,6 +152,9 @@ static Verdict check_kptr(_unused_ const Facts *facts, Error *text) {
 }
 
 static Verdict check_stacks(const Facts *facts, Error *text) {
+    if (host_can_copy_stacks() && *facts->unwind_reason)
+        return miss(text, VERDICT_WARNING, "For whole stacks, set Unwind=auto and reload profd.",
+                    "only frame pointers are followed: %s", facts->unwind_reason);
     if (host_can_copy_stacks())
         return ok(text, "stacks can be copied, so programs need no frame pointers");
     return miss(text, VERDICT_WARNING, "Boot Linux 6.1.36, 6.3.10, 6.4 or later.",
@@ -214,7 +220,7 @@ void checks_run(const char *socket_path, Findings *findings) {
         .perf = probe_perf(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, true),
     };
     uname(&facts.names);
-    facts.daemon = probe_daemon(socket_path, &facts.daemon_error);
+    facts.daemon = probe_daemon(socket_path, &facts, &facts.daemon_error);
 
     for (size_t i = 0; i < ELEMENTSOF(checks); i++) {
         Finding finding = {.name = checks[i].name};

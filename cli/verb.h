@@ -47,4 +47,4 @@ typedef struct Verb {
 } Verb;
 
 extern const Verb verb_start, verb_stop, verb_record, verb_save, verb_top, verb_ps, verb_diff,
-    verb_list, verb_delete, verb_status, verb_check;
+    verb_sql, verb_list, verb_delete, verb_status, verb_check;

@@ -70,11 +70,12 @@ static bool parse_unwind(Config *config, const char *value) {
     return config->frame_pointers || is_word(value, "auto");
 }
 
+static const char *const policy_names[] = {
+    [ARGUMENTS_REDACTED] = "redacted", [ARGUMENTS_FULL] = "full", [ARGUMENTS_NONE] = "none"};
+
 static bool parse_arguments(Config *config, const char *value) {
-    static const char *const names[] = {
-        [ARGUMENTS_REDACTED] = "redacted", [ARGUMENTS_FULL] = "full", [ARGUMENTS_NONE] = "none"};
-    for (size_t i = 0; i < ELEMENTSOF(names); i++) {
-        if (is_word(value, names[i])) {
+    for (size_t i = 0; i < ELEMENTSOF(policy_names); i++) {
+        if (is_word(value, policy_names[i])) {
             config->arguments = (ArgumentPolicy)i;
             return true;
         }
@@ -358,6 +359,61 @@ int config_load(const char *path, const ConfigList *settings, Config **ret, Erro
 
     *ret = TAKE_PTR(config);
     return 0;
+}
+
+/* Exactly, where units_size() would round. */
+static void print_size(FILE *out, const char *key, uint64_t bytes) {
+    const char *unit = "BKMGT";
+    for (; bytes > 0 && bytes % KIB == 0 && unit[1]; unit++)
+        bytes /= KIB;
+    fprintf(out, "%s=%ju%c\n", key, (uintmax_t)bytes, *unit);
+}
+
+static void print_span(FILE *out, const char *key, int64_t ns) {
+    static const struct {
+        int64_t ns;
+        const char *name;
+    } units[] = {{NS_PER_DAY, "d"},
+                 {NS_PER_HOUR, "h"},
+                 {NS_PER_MINUTE, "min"},
+                 {NS_PER_SECOND, "s"},
+                 {1, "ns"}};
+    size_t i = 0;
+    while (ns % units[i].ns != 0)
+        i++;
+    if (ns == NS_INFINITY)
+        fprintf(out, "%s=infinity\n", key);
+    else
+        fprintf(out, "%s=%jd%s\n", key, (intmax_t)(ns / units[i].ns), units[i].name);
+}
+
+static void print_list(FILE *out, const char *key, const ConfigList *list) {
+    fprintf(out, "%s=", key);
+    for (size_t i = 0; i < list->n; i++) {
+        fputs(i > 0 ? " " : "", out);
+        for (const char *at = list->items[i]; *at;) {
+            /* The first byte that needs quotes opens them, up to one that would close them. */
+            int plain = (int)strcspn(at, BLANKS ",\"'");
+            const char *quote = !at[plain] ? "" : at[plain] == '"' ? "'" : "\"";
+            int quoted = (int)strcspn(at + plain, quote);
+            fprintf(out, "%.*s%s%.*s%s", plain, at, quote, quoted, at + plain, quote);
+            at += plain + quoted;
+        }
+    }
+    fputc('\n', out);
+}
+
+void config_print(const Config *config, FILE *out) {
+    fprintf(out, "Frequency=%u\nUnwind=%s\nArguments=%s\n", config->frequency,
+            config->frame_pointers ? "frame-pointer" : "auto", policy_names[config->arguments]);
+    print_list(out, "ExcludeCgroup", &config->exclude_cgroups);
+    print_size(out, "MaxSize", config->max_size_bytes);
+    print_span(out, "MaxAge", config->max_age_ns);
+    if (config->keep_free_share > 0)
+        fprintf(out, "KeepFree=%.10g%%\n", config->keep_free_share * 100);
+    else
+        print_size(out, "KeepFree", config->keep_free_bytes);
+    print_list(out, "Labels", &config->labels);
 }
 
 void config_free(Config *config) {

@@ -23,5 +23,7 @@ typedef struct Config {
 
 /* @path is NULL for CONFIG_PATH, which need not exist. @settings are "KEY=VALUE". */
 int config_load(const char *path, const ConfigList *settings, Config **ret, Error *error);
+/* As a file that would load to the same settings. */
+void config_print(const Config *config, FILE *out);
 void config_free(Config *config);
 DEFINE_CLEANUP(Config *, config_free)

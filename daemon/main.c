@@ -18,6 +18,7 @@
 typedef struct Daemon {
     const char *config_path, *socket_path, *state_directory;
     ConfigList settings;
+    bool check_only;
     Manager *manager;
 } Daemon;
 
@@ -29,6 +30,7 @@ static const char usage[] =
     "  --set KEY=VALUE    override a setting; may be repeated\n"
     "  --socket PATH      listen here ($PROFD_SOCKET, or " CONTROL_SOCKET ")\n"
     "  --state-dir DIR    keep the database here (" CONTROL_STATE_DIRECTORY ")\n"
+    "  --check-config     print the settings that would be in force, and exit\n"
     "  --help, --version\n"
     "\n"
     "It runs in the foreground. SIGHUP reloads; SIGTERM stores everything and exits.\n"
@@ -37,13 +39,10 @@ static const char usage[] =
 /* The exit status, or -1 to go on. */
 static int parse_arguments(Daemon *daemon, int argc, char **argv) {
     static const struct option options[] = {
-        {"config", required_argument, NULL, 'c'},
-        {"set", required_argument, NULL, 'e'},
-        {"socket", required_argument, NULL, 's'},
-        {"state-dir", required_argument, NULL, 'd'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'v'},
-        {0},
+        {"config", required_argument, NULL, 'c'}, {"set", required_argument, NULL, 'e'},
+        {"socket", required_argument, NULL, 's'}, {"state-dir", required_argument, NULL, 'd'},
+        {"check-config", no_argument, NULL, 'k'}, {"help", no_argument, NULL, 'h'},
+        {"version", no_argument, NULL, 'v'},      {0},
     };
     int option;
     while ((option = getopt_long(argc, argv, "h", options, NULL)) >= 0 && option != '?') {
@@ -55,6 +54,8 @@ static int parse_arguments(Daemon *daemon, int argc, char **argv) {
             daemon->socket_path = optarg;
         } else if (option == 'd') {
             daemon->state_directory = optarg;
+        } else if (option == 'k') {
+            daemon->check_only = true;
         } else {
             fputs(option == 'h' ? usage : "profd " PROFD_VERSION "\n", stdout);
             return EXIT_SUCCESS;
@@ -134,6 +135,10 @@ static int run(Daemon *daemon, Error *error) {
     int r = config_load(daemon->config_path, &daemon->settings, &config, error);
     if (r < 0)
         return r;
+    if (daemon->check_only) {
+        config_print(config, stdout);
+        return fflush(stdout) == 0 ? 0 : error_set(error, -EIO, "cannot print the settings: %m");
+    }
 
     _cleanup_(sd_event_unrefp) sd_event *event = NULL;
     r = sd_event_new(&event);

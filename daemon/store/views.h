@@ -1,4 +1,4 @@
-/* The public schema: plain SQL, so that it works in any SQLite client. docs/storage.md describes
+/* The public schema: plain SQL, so that it works in any SQLite client. docs/sql.md describes
  * it, and columns are only ever added. Failures are left in @db. */
 #pragma once
 
