@@ -267,9 +267,28 @@ static int on_pair(void *userdata, _unused_ const char *section, const char *nam
     return 1;
 }
 
+/* Text pasted from a page has no-break spaces and curly quotes. Taken as part of a path, they would
+ * silently keep a cgroup from being excluded. */
+static void undo_typography(char *line) {
+    static const char *const plain[][2] = {
+        {"\u00a0", " "},  {"\u202f", " "},  {"\u3000", " "}, {"\u201c", "\""},
+        {"\u201d", "\""}, {"\u201e", "\""}, {"\u2018", "'"}, {"\u2019", "'"},
+    };
+    char *out = line;
+    for (const char *at = line; *at;) {
+        size_t i = 0;
+        while (i < ELEMENTSOF(plain) && !startswith(at, plain[i][0]))
+            i++;
+        *out++ = *(i < ELEMENTSOF(plain) ? plain[i][1] : at);
+        at += i < ELEMENTSOF(plain) ? strlen(plain[i][0]) : 1;
+    }
+    *out = '\0';
+}
+
 /* inih gets one line at a time, since it tells its handler no line numbers, and would take an
  * indented line to continue the one before. */
 static int parse_line(Parser *parser, char *line) {
+    undo_typography(line);
     cut_comment(line);
     line = trim(line);
     ini_allow_inline_comments = false;
@@ -390,15 +409,13 @@ static void print_span(FILE *out, const char *key, int64_t ns) {
 static void print_list(FILE *out, const char *key, const ConfigList *list) {
     fprintf(out, "%s=", key);
     for (size_t i = 0; i < list->n; i++) {
-        fputs(i > 0 ? " " : "", out);
-        for (const char *at = list->items[i]; *at;) {
-            /* The first byte that needs quotes opens them, up to one that would close them. */
-            int plain = (int)strcspn(at, BLANKS ",\"'");
-            const char *quote = !at[plain] ? "" : at[plain] == '"' ? "'" : "\"";
-            int quoted = (int)strcspn(at + plain, quote);
-            fprintf(out, "%.*s%s%.*s%s", plain, at, quote, quoted, at + plain, quote);
-            at += plain + quoted;
-        }
+        const char *item = list->items[i], *sign = strchr(item, '=');
+        const char *quote = strpbrk(item, BLANKS ",\"'") ? "\"" : "";
+        const char *value = item[0] != '/' && sign ? sign + 1 : item;
+        fprintf(out, "%s%.*s%s", i > 0 ? " " : "", (int)(value - item), item, quote);
+        for (; *value; value++)
+            fputs(*value == '"' ? "\"'\"'\"" : (char[]){*value, '\0'}, out);
+        fputs(quote, out);
     }
     fputc('\n', out);
 }

@@ -58,13 +58,13 @@ def test_drop_ins_and_set_override_the_file(tmp_path):
 
 def test_check_config_needs_no_privileges_and_reads_its_own_output(public):
     file = public / "profd.conf"
-    file.write_text("maxsize = 1.5 GB\nMaxAge=2 weeks\nLabels=a=1, b=\"it's\" c='\"x\" y'\n")
+    file.write_text("maxsize = 1.5 GB\nMaxAge=2 weeks\nLabels=a=1, b=\"it's\" c='x\"y z'\n")
     file.chmod(0o644)
     command = (*AS_NOBODY, public / "profd", "--check-config", "--config", file)
     printed = run(*command, "--set", "KeepFree=2.5%").stdout
     assert printed.splitlines() == [
         "Frequency=19", "Unwind=auto", "Arguments=redacted", "ExcludeCgroup=", "MaxSize=1536M",
-        "MaxAge=14d", "KeepFree=2.5%", "Labels=a=1 b=it\"'s\" c='\"x\" y'"]
+        "MaxAge=14d", "KeepFree=2.5%", "Labels=a=1 b=\"it's\" c=\"x\"'\"'\"y z\""]
     file.write_text(printed)
     assert run(*command).stdout == printed
 

@@ -77,7 +77,7 @@ def test_views_have_the_documented_columns(profd, build):
     assert set(listed.split(", ")) == {view for view, _ in VIEWS}
     for view, cell in VIEWS:
         query = f"SELECT * FROM {view} LIMIT 1"
-        columns = re.findall(r"`(\w+)`", re.sub(r"\(.*?\)", "", cell))
+        columns = re.findall(r"`(\w+)`", re.sub(r"\(.*?\)+", "", cell))
         for narrowing in (), ("--since", "-1h"), ("--session", "build"):
             assert profd.ctl.json("sql", query, *narrowing)["columns"] == columns
         run("sqlite3", "-readonly", profd.state / "profd.db", query)

@@ -34,6 +34,7 @@ static void spellings_give_the_same_result(_unused_ void **state) {
         "MaxSize=2G\nUnwind=frame-pointer\nLabels=a=1 b=2",
         "\xef\xbb\xbfMaxSize=2g\r\nUnwind=frame-pointer\r\nLabels=a=1\r\nLabels=b=2\r\n",
         "[profd]\nmaxsize = 2 GB # it's big\n  UNWIND=Frame-Pointer\n\tLabels=a=1,b=2 ; two\n",
+        "MaxSize=2\u00a0GB\nUnwind=\u201cframe-pointer\u201d\nLabels=a=1\u00a0b=2\u00a0\n",
         "# one\n; two\nMaxSize=\"2G\"\nUnwind='frame-pointer'\nLabels=\"a=1 b=2\"\n",
     };
     for (size_t i = 0; i < ELEMENTSOF(texts); i++) {
