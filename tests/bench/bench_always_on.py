@@ -39,7 +39,8 @@ def run(directory: Path) -> Report:
         seconds, cpu_s = after.time_s - before.time_s, after.cpu_s - before.cpu_s
         samples = status["samples"] - first
         share, wakeups = cpu_s / seconds / CORES, (after.wakeups - before.wakeups) / seconds
-        complete = status["complete_samples"] / max(status["complete_samples"] + status["cut_samples"], 1)
+        with_user_stack = status["complete_samples"] + status["cut_samples"]
+        complete = status["complete_samples"] / max(with_user_stack, 1)
         peak_mb = after.peak_rss_bytes / MB
         table.append([
             name, f"{samples / seconds:.0f}", f"{complete:.1%}" if scripts else "", f"{share:.3%}",
@@ -47,13 +48,13 @@ def run(directory: Path) -> Report:
         ])
         if scripts:
             targets.append(Target(f"CPU, {name}", f"{share:.3%}", "0.25% or less", share <= 0.0025))
-            targets.append(Target(f"memory, {name}", f"{peak_mb:.1f} MB", "50 or less", peak_mb <= 50))
+            targets.append(Target(f"MB, {name}", f"{peak_mb:.1f}", "50 or less", peak_mb <= 50))
         else:
             targets.append(Target("idle wake-ups/s", f"{wakeups:.1f}", "2 or fewer", wakeups <= 2))
 
     method = (
-        f"CPU is that of profd and its workers over {MEASURE_S} s, after {WARM_UP_S} s in which the\n"
-        "tables are built. Memory is profd's peak resident size since its start, with the ring once.\n"
+        f"CPU is that of profd and its workers over {MEASURE_S} s, after {WARM_UP_S} s in which\n"
+        "tables are built. Memory is profd's peak resident size, with the ring once.\n"
         "The services are a Python loop and gzip; g++ is two compiles of googletest, over and over."
     )
     return Report(table, targets, [method])

@@ -40,13 +40,14 @@ def run(directory: Path) -> Report:
         processes = len(profd.ctl.json("ps", "--since=-1h")["processes"])
 
     (early_mb, early_fds), (last_mb, last_fds) = minutes[MINUTES * 6 // 10 - 1], minutes[-1]
+    more_mb, more_fds = last_mb - early_mb, last_fds - early_fds
     targets = [
-        Target("memory growth", f"{last_mb - early_mb:+.1f} MB", "1 MB or less", last_mb <= early_mb + 1),
-        Target("descriptor growth", f"{last_fds - early_fds:+.0f}", "16 or less", last_fds <= early_fds + 16),
+        Target("memory growth", f"{more_mb:+.1f} MB", "1 MB or less", more_mb <= 1),
+        Target("descriptor growth", f"{more_fds:+.0f}", "16 or less", more_fds <= 16),
         Target("events lost", f"{status['lost_events']}", "0", status["lost_events"] == 0),
     ]
     method = (
-        f"{processes} processes, some of them new programs that are deleted as they exit. Each figure\n"
-        "is the minute's median. Growth is over the last four tenths of the run."
+        f"{processes} processes, some of them new programs that are deleted as they exit.\n"
+        "Each figure is the minute's median. Growth is over the last four tenths of the run."
     )
     return Report(table, targets, [method])
