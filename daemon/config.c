@@ -440,3 +440,10 @@ void config_free(Config *config) {
     list_clear(&config->labels);
     free(config);
 }
+
+char *config_join_labels(const Config *config) {
+    _cleanup_array_ Buffer labels = {0};
+    ARRAY_FOREACH(label, config->labels)
+        buffer_printf(&labels, "%s%s", labels.n > 0 ? "\n" : "", *label);
+    return xstrdup(buffer_string(&labels));
+}

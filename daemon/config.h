@@ -27,3 +27,6 @@ int config_load(const char *path, const ConfigList *settings, Config **ret, Erro
 void config_print(const Config *config, FILE *out);
 void config_free(Config *config);
 DEFINE_CLEANUP(Config *, config_free)
+
+/* One a line. The caller frees it. */
+char *config_join_labels(const Config *config);

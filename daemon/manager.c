@@ -15,6 +15,7 @@
 #include "base/io.h"
 #include "session.h"
 #include "sink.h"
+#include "upkeep.h"
 
 #define TICK_NS NS_PER_SECOND
 #define TICK_SESSION_NS (100 * NS_PER_MS)
@@ -28,8 +29,6 @@
  * an RCU grace period, and not at all while its parent leaves it a zombie. */
 #define FINAL_COUNTS_NS (150 * NS_PER_MS)
 #define SHUTDOWN_PATIENCE_NS (5 * NS_PER_SECOND)
-/* The share of MaxSize= that tables may take. */
-#define CACHE_SHARE 8
 #define UUID_LENGTH 36
 
 struct Barrier {
@@ -139,6 +138,7 @@ static void manager_tick(Manager *manager) {
     int64_t interval_ns = sessions_count(manager) > 0 ? COMMIT_SESSION_NS : COMMIT_NS;
     if ((now_ns + offset_ns) / interval_ns != (manager->committed_ns + offset_ns) / interval_ns)
         manager_commit(manager, false, &(Error){0});
+    upkeep_run(manager);
 
     if (now_ns - manager->maintained_ns >= MAINTAIN_NS) {
         manager->maintained_ns = now_ns;
@@ -204,7 +204,7 @@ static int manager_configure(Manager *manager, const Config *config, Error *erro
     }
     capture_set_copy_stacks(manager->capture, !manager->unwind_reason);
     tracker_set_arguments(manager->tracker, config->arguments);
-    loader_set_cache_budget(manager->loader, config->max_size_bytes / CACHE_SHARE);
+    loader_set_cache_budget(manager->loader, config->max_size_bytes / UPKEEP_CACHE_SHARE);
     return 0;
 }
 
@@ -219,16 +219,15 @@ int manager_reload(Manager *manager, Config *config, Error *error) {
         return r;
     }
     owned = TAKE_VALUE(manager->config, config);
+    upkeep_configure(manager);
     return 0;
 }
 
 static int manager_open_store(Manager *manager, const char *directory, Error *error) {
     const Config *config = manager->config;
     _cleanup_array_ Buffer boot_id = {0};
-    _cleanup_array_ Buffer labels = {0};
+    _cleanup_free_ char *labels = config_join_labels(config);
     io_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", UUID_LENGTH, &boot_id);
-    ARRAY_FOREACH(label, config->labels)
-        buffer_printf(&labels, "%s%s", labels.n > 0 ? "\n" : "", *label);
     struct utsname names;
     uname(&names);
 
@@ -236,7 +235,7 @@ static int manager_open_store(Manager *manager, const char *directory, Error *er
         .name = names.nodename,
         .kernel = names.release,
         .boot_id = boot_id.items,
-        .labels = buffer_string(&labels),
+        .labels = labels,
         .cpus = sysconf(_SC_NPROCESSORS_ONLN),
         .period_ns = config->frequency > 0 ? NS_PER_SECOND / config->frequency : 0,
         .boot_ns = clock_boot_ns(),
@@ -273,7 +272,7 @@ int manager_new(sd_event *event, Config *config, Capture *capture, const char *s
     manager->start_ns = clock_boot_ns();
 
     _cleanup_free_ char *cache_directory = xasprintf("%s/tables", state_directory);
-    int r = loader_new(event, cache_directory, config->max_size_bytes / CACHE_SHARE, on_answer,
+    int r = loader_new(event, cache_directory, config->max_size_bytes / UPKEEP_CACHE_SHARE, on_answer,
                        manager, &manager->loader, error);
     if (r >= 0)
         r = manager_open_store(manager, state_directory, error);
@@ -288,6 +287,7 @@ int manager_new(sd_event *event, Config *config, Capture *capture, const char *s
         r = manager_begin(manager, error);
     if (r < 0)
         return r;
+    upkeep_configure(manager);
     *ret = TAKE_PTR(manager);
     return 0;
 }
@@ -296,6 +296,7 @@ void manager_free(Manager *manager) {
     if (!manager)
         return;
     sd_event_source_disable_unref(manager->timer);
+    sd_event_source_disable_unref(manager->upkeep_timer);
     sd_event_source_disable_unref(manager->capture_source);
     while (manager->barriers)
         free(TAKE_VALUE(manager->barriers, manager->barriers->next));

@@ -39,6 +39,8 @@ typedef struct Manager {
     Barrier *barriers;
     Flush *flushes;  /* the calls that wait for their barriers */
     bool is_flushed; /* since the last drain, so that calls which pass together share a sync */
+    sd_event_source *upkeep_timer; /* while clean-up rests between steps */
+    bool run_is_owed;              /* the store's run has old labels or an old frequency */
     bool stopping;
 } Manager;
 

@@ -181,6 +181,12 @@ int session_start(Manager *manager, const SessionRequest *request, Session **ret
     return r;
 }
 
+static bool session_is_at_limit(const Session *session) {
+    const Store *store = session->manager->store;
+    return store_session_size_bytes(store, session->id) >= session->max_size_bytes ||
+           store_sessions_are_full(store);
+}
+
 bool session_add_sample(Session *session, SampleRow *sample) {
     Store *store = session->manager->store;
     if (sample->time_ns < session->start_ns || sample->time_ns > session->end_ns)
@@ -193,7 +199,7 @@ bool session_add_sample(Session *session, SampleRow *sample) {
 
     sample->session_id = session->id;
     store_sample(store, sample);
-    if (store_session_size_bytes(store, session->id) >= session->max_size_bytes) {
+    if (session_is_at_limit(session)) {
         session->is_full = true;
         session->end_ns = sample->time_ns;
     }
@@ -248,7 +254,7 @@ void sessions_enforce_limits(Manager *manager) {
         Session *session = manager->sessions[slot];
         /* Processes take room too. */
         if (session && !session->is_full && session->stop == SESSION_RUNNING &&
-            store_session_size_bytes(manager->store, session->id) >= session->max_size_bytes)
+            session_is_at_limit(session))
             session_stop(session, SESSION_STOP_SIZE);
         else if (session && now_ns >= session->end_ns)
             session_stop(session, SESSION_STOP_DURATION);

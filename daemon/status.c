@@ -98,6 +98,9 @@ int status_append(Manager *manager, sd_bus_message *reply) {
         {"lost_events", tally->lost_events + store.dropped_events},
         {"size_bytes", store.size_bytes + loader_cache_size_bytes(manager->loader)},
         {"max_size_bytes", manager->config->max_size_bytes},
+        {"budget_bytes", store.budget_bytes},
+        {"free_bytes", store.free_bytes},
+        {"damaged_bytes", store.damaged_bytes},
         {"cpu_ns", cpu_ns(RUSAGE_SELF)},
         {"worker_cpu_ns", cpu_ns(RUSAGE_CHILDREN)},
         {"rss_bytes", rss_bytes()},
@@ -111,6 +114,8 @@ int status_append(Manager *manager, sd_bus_message *reply) {
     append_text(reply, "unwind", manager->unwind_reason ? "frame-pointer" : "tables");
     append_text(reply, "unwind_reason", manager->unwind_reason);
     append_text(reply, "paused", store.paused);
+    sd_bus_message_append(reply, "{sv}{sv}", "short_of_free", "b", store.short_of_free, "thinning",
+ "b", store.thinning);
     sd_bus_message_append(reply, "{sv}", "kernel_names", "b", tracker.kernel_names);
     append_overload(manager, reply);
     for (size_t i = 0; i < ELEMENTSOF(numbers); i++)

@@ -1,6 +1,7 @@
 #include "store/disk.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
@@ -13,6 +14,7 @@
 #define WRITE_WAIT_MS 100
 /* Checking reads every page; up to this size that does not delay the start noticeably. */
 #define CHECK_BYTES_MAX (32 * MIB)
+#define DAMAGED_SUFFIX ".damaged-"
 #define SUSPECT_SUFFIX "-suspect"
 
 /* The cache holds the frame index of a large build. With NORMAL, a power cut can lose the last
@@ -101,7 +103,7 @@ int disk_move_aside(const char *path, char **ret_path, Error *error) {
     _cleanup_free_ char *aside = NULL;
     for (unsigned n = 1; !aside || access(aside, F_OK) == 0; n++) {
         free(aside);
-        aside = xasprintf("%s.damaged-%u", path, n);
+        aside = xasprintf("%s" DAMAGED_SUFFIX "%u", path, n);
     }
 
     for (size_t i = 0; i < ELEMENTSOF(SUFFIXES); i++) {
@@ -135,4 +137,27 @@ uint64_t disk_size_bytes(const char *path) {
             size_bytes += status.st_size;
     }
     return size_bytes;
+}
+
+uint64_t disk_damaged_bytes(const char *path) {
+    _cleanup_free_ char *copy = xstrdup(path);
+    _cleanup_closedir_ DIR *directory = opendir(dirname(copy));
+    uint64_t size_bytes = 0;
+    for (struct dirent *entry; directory && (entry = readdir(directory));) {
+        struct stat status;
+        if (strstr(entry->d_name, DAMAGED_SUFFIX) &&
+            fstatat(dirfd(directory), entry->d_name, &status, 0) == 0)
+            size_bytes += status.st_size;
+    }
+    return size_bytes;
+}
+
+int disk_empty_wal(Db *db) {
+    sqlite3 *handle = db_handle(db);
+    sqlite3_busy_timeout(handle, 0);
+    int code = sqlite3_wal_checkpoint_v2(handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
+    sqlite3_busy_timeout(handle, WRITE_WAIT_MS);
+    if (code == SQLITE_OK)
+        return 0;
+    return code == SQLITE_BUSY ? -EBUSY : -EIO;
 }

@@ -17,3 +17,7 @@ int disk_move_aside(const char *path, char **ret_path, Error *error);
 /* Syncs what has been committed. */
 int disk_sync(Db *db, const char *path, Error *error);
 uint64_t disk_size_bytes(const char *path);
+/* Those that were moved aside. */
+uint64_t disk_damaged_bytes(const char *path);
+/* Outside a transaction, and without waiting: -EBUSY if a reader still needs it. */
+int disk_empty_wal(Db *db);

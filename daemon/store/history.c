@@ -12,6 +12,8 @@ static Hour *hour_at(Store *store, int64_t time_ns) {
 
     int64_t since_ns = time_ns - time_ns % NS_PER_HOUR;
     Hour hour = {.segment = segment_new(store, since_ns, since_ns + NS_PER_HOUR)};
+    int64_t resumed_ns = MIN(time_ns, store->cut_ns);
+    hour.segment.since_ns = MAX(since_ns, resumed_ns - resumed_ns % SCHEMA_WINDOW_NS);
     size_t index = ARRAY_PUSH(store->hours, hour);
     return &store->hours.items[index];
 }
@@ -29,6 +31,7 @@ static Window *window_at(Hour *hour, int64_t time_ns) {
 void history_add(Store *store, const SampleRow *sample) {
     int64_t time_ns = MAX(writer_time_ns(store, sample->time_ns), 0);
     Hour *hour = hour_at(store, time_ns);
+    store->sampled_ns = MAX(store->sampled_ns, time_ns);
     uint64_t context = segment_context(store, &hour->segment, sample, 0);
     uint64_t key = context << 32 | segment_stack(store, &hour->segment, sample);
 
@@ -112,6 +115,19 @@ void history_committed(Store *store) {
             store->hours.items[kept++] = *hour;
     }
     store->hours.n = kept;
+}
+
+bool history_cut(Store *store) {
+    if (!writer_begin(store))
+        return false;
+    store->cut_ns = store->timeline.now_ns = MAX(store->timeline.now_ns, store->sampled_ns + 1);
+    db_run(store->db,
+           "UPDATE segment SET until_ns = ?1"
+           " WHERE until_ns > ?1 AND id NOT IN (SELECT id FROM session)",
+           DB_INT(store->cut_ns));
+    bool any = store->hours.n > 0 || sqlite3_changes(db_handle(store->db)) > 0;
+    history_free(store);
+    return writer_end(store) && any;
 }
 
 void history_rolled_back(Store *store) {

@@ -1,5 +1,5 @@
-/* Rows that all segments share. Memos are forgotten every hour, so a row in use is looked up again
- * and has its used_hour renewed. */
+/* Rows that all segments share. Memos are forgotten in each epoch, so a row in use is looked up again
+ * and has its used_s renewed. */
 #include "base/cgroup.h"
 #include "store/writer.h"
 
@@ -11,8 +11,8 @@ static int64_t find_string(Store *store, const char *text, int32_t hash) {
 }
 
 static void renew_string(Store *store, int64_t id) {
-    db_run(store->db, "UPDATE string SET used_hour = ?1 WHERE id = ?2 AND used_hour < ?1",
-           DB_INT(store->hour), DB_INT(id));
+    db_run(store->db, "UPDATE string SET used_s = ?1 WHERE id = ?2 AND used_s < ?1",
+           DB_INT(store->epoch_s), DB_INT(id));
 }
 
 int64_t intern_string(Store *store, const char *text) {
@@ -30,7 +30,7 @@ int64_t intern_string(Store *store, const char *text) {
         renew_string(store, id);
     } else {
         id = db_insert(store->db, "INSERT INTO string VALUES(NULL, ?, ?, ?)", DB_INT(hash),
-                       DB_INT(store->hour), DB_TEXT(text));
+                       DB_INT(store->epoch_s), DB_TEXT(text));
         store->interned_bytes += ROW_BYTES_STRING + length;
     }
     memo_put(&store->strings, key, id);
@@ -48,9 +48,9 @@ int64_t intern_cgroup(Store *store, const char *path) {
     CgroupOwner owner = cgroup_owner(path);
     id = db_integer(store->db,
                     "INSERT INTO cgroup VALUES(NULL, ?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE"
-                    " SET unit = ?2, container = ?3, used_hour = ?4 RETURNING id",
+                    " SET unit = ?2, container = ?3, used_s = ?4 RETURNING id",
                     DB_INT(intern_string(store, path)), DB_INT(intern_string(store, owner.unit)),
-                    DB_INT(intern_string(store, owner.container)), DB_INT(store->hour));
+                    DB_INT(intern_string(store, owner.container)), DB_INT(store->epoch_s));
     memo_put(&store->cgroups, key, id);
     return id;
 }
@@ -61,10 +61,10 @@ int64_t store_object(Store *store, const ObjectRow *object) {
     int64_t id =
         db_integer(store->db,
                    "INSERT INTO object VALUES(NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7)"
-                   " ON CONFLICT DO UPDATE SET used_hour = ?7 RETURNING id",
+                   " ON CONFLICT DO UPDATE SET used_s = ?7 RETURNING id",
                    DB_INT(object->kind), DB_INT(intern_string(store, object->path)),
                    DB_INT(intern_string(store, object->build_id)), DB_INT(object->size_bytes),
-                   DB_INT(object->mtime_ns), DB_INT(object->variant), DB_INT(store->hour));
+                   DB_INT(object->mtime_ns), DB_INT(object->variant), DB_INT(store->epoch_s));
     return writer_end(store) ? id : 0;
 }
 
@@ -72,12 +72,12 @@ int64_t store_object(Store *store, const ObjectRow *object) {
 static int64_t renew_frame(Store *store, const FrameRow *frame, int64_t name) {
     Db *db = store->db;
     sqlite3_stmt *row =
-        db_query(db, "SELECT id, name, used_hour FROM frame WHERE object = ? AND address = ?",
+        db_query(db, "SELECT id, name, used_s FROM frame WHERE object = ? AND address = ?",
                  DB_INT(frame->object_id), DB_INT(frame->address));
     if (!db_step(db, row))
         return 0;
     int64_t id = sqlite3_column_int64(row, 0), stored_name = sqlite3_column_int64(row, 1);
-    int64_t used_hour = sqlite3_column_int64(row, 2);
+    int64_t used_s = sqlite3_column_int64(row, 2);
     sqlite3_reset(row);
 
     if (stored_name == 0 && name != 0)
@@ -85,8 +85,8 @@ static int64_t renew_frame(Store *store, const FrameRow *frame, int64_t name) {
                DB_INT(name), DB_INT(id));
     else if (stored_name != name)
         renew_string(store, stored_name);
-    if (used_hour < store->hour)
-        db_run(db, "UPDATE frame SET used_hour = ? WHERE id = ?", DB_INT(store->hour), DB_INT(id));
+    if (used_s < store->epoch_s)
+        db_run(db, "UPDATE frame SET used_s = ? WHERE id = ?", DB_INT(store->epoch_s), DB_INT(id));
     return id;
 }
 
@@ -97,7 +97,7 @@ uint32_t store_frame(Store *store, const FrameRow *frame) {
     int64_t name = intern_string(store, frame->name);
     int64_t id = db_insert(store->db, "INSERT OR IGNORE INTO frame VALUES(NULL, ?, ?, ?, ?, ?)",
                            DB_INT(frame->object_id), DB_INT(frame->address),
-                           DB_INT(frame->function), DB_INT(name), DB_INT(store->hour));
+                           DB_INT(frame->function), DB_INT(name), DB_INT(store->epoch_s));
     if (id)
         store->interned_bytes += ROW_BYTES_FRAME;
     else

@@ -140,7 +140,8 @@ void store_process(Store *store, const ProcessRow *process) {
     }
     store->processes.uncommitted_rows++;
     write_process(store, process, &end);
-    writer_end(store);
+    if (writer_end(store))
+        writer_spill(store, end.end_ns);
 }
 
 void store_forget_process(Store *store, int64_t process_id) {

@@ -7,8 +7,8 @@
  * and counts whose ids are schema_rowid(segment, n), and those refer to each other by n alone. So
  * none of them needs an index, a query reads only its own range, and deletion is a range delete.
  *
- * Strings, cgroups, objects and frames are shared by all segments. Each has the hour (time_ns /
- * NS_PER_HOUR) in which it was last handed out; what refers to it may be from the hour after. */
+ * Strings, cgroups, objects and frames are shared by all segments. Each has, as used_s, the epoch
+ * in which it was last handed out: the second at which the writer last let go of its ids. */
 #include "store/schema.h"
 
 #include <xxhash.h>
@@ -55,28 +55,32 @@ static const char TABLES[] =
     "CREATE TABLE session_process(session INT, process INT, PRIMARY KEY(session, process))"
     " WITHOUT ROWID;"
 
+    /* Deleted sessions whose rows are still to go. */
+    "CREATE TABLE trash(session INTEGER PRIMARY KEY);"
+    "CREATE INDEX session_by_process ON session_process(process);"
+
     /* Session 0 is history. A loss is counted under each session that it affects. */
     "CREATE TABLE loss(session INT, time_ns INT, samples INT, events INT,"
     " PRIMARY KEY(session, time_ns)) WITHOUT ROWID;"
 
     /* String 0 is '', and cgroup 0 is all of that: unknown. */
-    "CREATE TABLE string(id INTEGER PRIMARY KEY, hash INT, used_hour INT, text TEXT);"
+    "CREATE TABLE string(id INTEGER PRIMARY KEY, hash INT, used_s INT, text TEXT);"
     "CREATE INDEX string_by_hash ON string(hash);"
     "INSERT INTO string VALUES(0, 0, 0, '');"
 
     /* path, unit and container are strings. */
     "CREATE TABLE cgroup(id INTEGER PRIMARY KEY, path INT UNIQUE, unit INT, container INT,"
-    " used_hour INT);"
+    " used_s INT);"
     "INSERT INTO cgroup VALUES(0, 0, 0, 0, 0);"
 
     /* An ObjectRow; path and build_id are strings. */
     "CREATE TABLE object(id INTEGER PRIMARY KEY, kind INT, path INT, build_id INT, size_bytes INT,"
-    " mtime_ns INT, variant INT, used_hour INT,"
+    " mtime_ns INT, variant INT, used_s INT,"
     " UNIQUE(path, build_id, mtime_ns, size_bytes, kind, variant));"
 
     /* A FrameRow, with an id of at most 32 bits; name is a string, 0 if there is none. */
     "CREATE TABLE frame(id INTEGER PRIMARY KEY, object INT, address INT, function INT, name INT,"
-    " used_hour INT);"
+    " used_s INT);"
     "CREATE UNIQUE INDEX frame_by_address ON frame(object, address);"
 
     /* In snapshots. Depth 0 is the innermost inlined function, and the greatest the frame's own;

@@ -68,16 +68,3 @@ void segment_flush(Store *store, const Segment *segment) {
            DB_INT(segment->id), DB_INT(store->timeline.run), DB_INT(segment->since_ns),
            DB_INT(segment->until_ns));
 }
-
-void segment_delete(Db *db, int64_t id) {
-    static const char *const statements[] = {
-        "DELETE FROM sample WHERE id BETWEEN ? AND ?",
-        "DELETE FROM counts WHERE id BETWEEN ? AND ?",
-        "DELETE FROM context WHERE id BETWEEN ? AND ?",
-        "DELETE FROM stack WHERE id BETWEEN ? AND ?",
-    };
-    for (size_t i = 0; i < ELEMENTSOF(statements); i++)
-        db_run(db, statements[i], DB_INT(schema_rowid(id, 0)),
-               DB_INT(schema_rowid(id, UINT32_MAX)));
-    db_run(db, "DELETE FROM segment WHERE id = ?", DB_INT(id));
-}

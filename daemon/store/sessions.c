@@ -153,8 +153,10 @@ void sessions_committed(Store *store) {
         session->committed_samples = session->samples;
         session->committed_bytes = session->segment.size_bytes;
         ARRAY_FREE(session->members);
-        if (session->stop != SESSION_RUNNING)
-            session_remove(store, session);
+        if (session->stop == SESSION_RUNNING)
+            continue;
+        store->retention.ended_sessions_bytes += session->segment.size_bytes;
+        session_remove(store, session);
     }
 }
 
@@ -209,10 +211,7 @@ int store_session_delete(Store *store, const char *name, Error *error) {
         writer_commit(store);
 
     db_run(db, "BEGIN IMMEDIATE");
-    segment_delete(db, id);
-    db_run(db, "DELETE FROM session_process WHERE session = ?", DB_INT(id));
-    db_run(db, "DELETE FROM loss WHERE session = ?", DB_INT(id));
-    db_run(db, "DELETE FROM session WHERE id = ?", DB_INT(id));
+    prune_session(store, id);
     db_run(db, "COMMIT");
     r = db_check(db, error, "cannot delete session '%s' from %s", name, store->path);
     writer_roll_back(store);
@@ -222,6 +221,6 @@ int store_session_delete(Store *store, const char *name, Error *error) {
     OpenSession *open = session_by_id(store, id);
     if (open)
         session_remove(store, open);
-    store->shrinking = store->unsynced = true;
+    store->unsynced = true;
     return 0;
 }

@@ -8,6 +8,7 @@
 #include <profd/control.h>
 #include <sys/random.h>
 
+#include "base/units.h"
 #include "store/disk.h"
 #include "store/writer.h"
 
@@ -17,12 +18,18 @@
 #define CONTEXT_MEMO_BYTES (512 * KIB)
 #define CGROUP_MEMO_BYTES (128 * KIB)
 
-static void forget_ids(Store *store) {
+static void begin_epoch(Store *store) {
     map_clear(&store->strings.map);
     map_clear(&store->cgroups.map);
+    store->epoch_s = MAX(store->epoch_s + 1, store->timeline.now_ns / NS_PER_SECOND);
+    store->generation++;
+    store->retention.has_epoch = TAKE_VALUE(store->retention.wants_epoch, false);
+}
+
+static void forget_ids(Store *store) {
     map_clear(&store->contexts.map);
     map_clear(&store->stacks.map);
-    store->generation++;
+    begin_epoch(store);
 }
 
 void writer_roll_back(Store *store) {
@@ -38,6 +45,8 @@ static void pause_writing(Store *store) {
     store->failure_code = db_check(store->db, &store->failure, "cannot write to %s", store->path);
     if (store->failure_code == -ENOSPC)
         error_set_cure(&store->failure, "Free some space; recording then resumes by itself.");
+    if (store->failure_code == -EBUSY)
+        error_set_cure(&store->failure, "Close the other program; recording then resumes by itself.");
     if (store->failure_code == -EBADMSG) {
         disk_suspect(store->path);
         error_set_cure(&store->failure, "Restart profd to move it aside and begin a new one.");
@@ -61,18 +70,23 @@ bool writer_end(Store *store) {
     return false;
 }
 
+static void begin_transaction(Store *store) {
+    uint64_t limit_bytes = store->retention.budget.wal_bytes;
+    if (!budget_wal_is_under(store, limit_bytes)) {
+        _cleanup_free_ char *why =
+            xasprintf("a reader is holding a transaction open, and the WAL has reached %s",
+                      units_size(limit_bytes).text);
+        db_fail(store->db, SQLITE_BUSY, why);
+    }
+    store->in_transaction = db_run(store->db, "BEGIN IMMEDIATE");
+}
+
 bool writer_begin(Store *store) {
     if (store->paused)
         return false;
     if (!store->in_transaction)
-        store->in_transaction = db_run(store->db, "BEGIN IMMEDIATE");
+        begin_transaction(store);
     return writer_end(store);
-}
-
-/* Gives free pages back to the file system, a megabyte at a time. */
-static void shrink(Store *store) {
-    db_run(store->db, "PRAGMA incremental_vacuum(256)");
-    store->shrinking = db_integer(store->db, "PRAGMA freelist_count") > 0;
 }
 
 bool writer_commit(Store *store) {
@@ -81,7 +95,7 @@ bool writer_commit(Store *store) {
                     store->losses.n > 0 || store->processes.ends_owed ||
                     store->processes.last_id != store->processes.committed_last_id;
     if (!store->in_transaction)
-        db_run(db, "BEGIN IMMEDIATE");
+        begin_transaction(store);
 
     if (has_news) {
         store->sequence++;
@@ -94,8 +108,6 @@ bool writer_commit(Store *store) {
                DB_INT(store->sequence));
     }
     timeline_flush(&store->timeline, db);
-    if (store->shrinking)
-        shrink(store);
     db_run(db, "COMMIT");
     if (!writer_end(store))
         return false;
@@ -107,7 +119,15 @@ bool writer_commit(Store *store) {
     sessions_committed(store);
     processes_committed(store);
     ARRAY_FREE(store->losses);
+    budget_committed(store);
     return true;
+}
+
+void writer_spill(Store *store, int64_t time_ns) {
+    if (!budget_wants_commit(store))
+        return;
+    store->timeline.now_ns = MAX(store->timeline.now_ns, time_ns);
+    writer_commit(store);
 }
 
 int store_commit(Store *store, int64_t boot_ns, int64_t wall_ns, bool durable, Error *error) {
@@ -119,6 +139,10 @@ int store_commit(Store *store, int64_t boot_ns, int64_t wall_ns, bool durable, E
     int64_t hour = store->timeline.now_ns / NS_PER_HOUR;
     if (store->paused || hour != store->hour)
         forget_ids(store);
+    else if (store->retention.wants_epoch)
+        begin_epoch(store);
+    if (store->paused)
+        retention_rolled_back(store);
     store->hour = hour;
     store->paused = !committed;
     store->failure_reported = true;
@@ -154,14 +178,39 @@ void store_sample(Store *store, const SampleRow *sample) {
     else if (taken)
         taken = sessions_add(store, sample);
 
-    if (taken)
-        writer_end(store);
-    else
-        loss_drop_samples(store, sample->session_id, writer_time_ns(store, sample->time_ns),
-                          sample->weight);
+    int64_t time_ns = writer_time_ns(store, sample->time_ns);
+    if (!taken)
+        loss_drop_samples(store, sample->session_id, time_ns, sample->weight);
+    else if (writer_end(store))
+        writer_spill(store, time_ns);
+}
+
+bool store_renew_run(Store *store, const char *labels, int64_t period_ns) {
+    Db *db = store->db;
+    Timeline *timeline = &store->timeline;
+    bool is_same = db_integer(db, "SELECT labels = ? AND period_ns = ? FROM run WHERE id = ?",
+                              DB_TEXT(labels), DB_INT(period_ns), DB_INT(timeline->run));
+    if (!writer_end(store) || is_same)
+        return is_same;
+    if (store->paused || !writer_commit(store))
+        return false;
+
+    history_cut(store);
+    if (!writer_begin(store))
+        return false;
+    timeline_flush(timeline, db);
+    int64_t run = db_insert(db,
+                            "INSERT INTO run SELECT NULL, host, kernel, boot_id, ?, cpus, ?,"
+                            " base_ns, until_ns, until_ns FROM run WHERE id = ?",
+                            DB_TEXT(labels), DB_INT(period_ns), DB_INT(timeline->run));
+    if (!writer_commit(store))
+        return false;
+    timeline->run = run;
+    return true;
 }
 
 static void store_free(Store *store) {
+    retention_free(store);
     db_close(store->db);
     forget_ids(store);
     history_free(store);
@@ -188,7 +237,8 @@ static int begin_run(Store *store, const StoreHost *host, Error *error) {
     processes_begin_run(store);
     db_run(db, "COMMIT");
     store->hour = store->timeline.now_ns / NS_PER_HOUR;
-    store->shrinking = db_integer(db, "PRAGMA freelist_count") > 0;
+    store->epoch_s = store->timeline.now_ns / NS_PER_SECOND;
+    retention_begin(store);
     return db_check(db, error, "cannot write to %s", store->path);
 }
 
@@ -233,6 +283,8 @@ int store_open(const char *directory, const StoreHost *host, Store **ret, Error 
 void store_close(Store *store) {
     if (!store)
         return;
+    /* The count of what a reader has cost is worth one commit past the cap. */
+    store->retention.budget.wal_bytes = 0;
     /* If the first fails, the second may still record what was lost. */
     if (!writer_commit(store)) {
         error_log(LOG_WARNING, &store->failure);
@@ -259,4 +311,5 @@ void store_status(Store *store, StoreStatus *ret) {
         .dropped_events = store->dropped_events,
         .paused = store->paused ? store->failure.message : NULL,
     };
+    retention_status(store, ret);
 }

@@ -32,8 +32,8 @@ DEFINE_CLEANUP(Store *, store_close)
  * The pair of times is how steps of the wall clock are noticed. */
 int store_commit(Store *store, int64_t boot_ns, int64_t wall_ns, bool durable, Error *error);
 
-/* Object and frame ids are good until this changes: after a failed write, and every hour, so that
- * clean-up learns which are still in use. It changes only inside store_commit(). */
+/* Object and frame ids are good until this changes: after a failed write, every hour, and before
+ * clean-up looks for those no longer in use. It changes only inside store_commit(). */
 uint64_t store_generation(const Store *store);
 /* Ids are 0 while writing fails, and a sample with such a frame is counted as lost. */
 int64_t store_object(Store *store, const ObjectRow *object);
@@ -80,11 +80,22 @@ void store_set_limits(Store *store, const StoreLimits *limits);
  * due only at a commit, or when limits change. It may commit what has been written. */
 bool store_maintain(Store *store);
 
+/* Whether the running sessions have taken all the room that sessions may, and must stop. */
+bool store_sessions_are_full(const Store *store);
+
+/* If these differ from the run's, a new run begins as of the last commit. Running processes and
+ * sessions go on. False if writing fails: call it again later. */
+bool store_renew_run(Store *store, const char *labels, int64_t period_ns);
+
 typedef struct StoreStatus {
-    uint64_t size_bytes;                      /* the database with its WAL */
+    uint64_t size_bytes;                      /* the database, its WAL and damaged ones */
     int64_t oldest_wall_ns;                   /* 0 if there is no data */
     uint64_t dropped_samples, dropped_events; /* in this run, because writing failed */
     const char *paused;                       /* why writing fails now, or NULL */
+    uint64_t budget_bytes;                    /* for the database with its WAL */
+    uint64_t free_bytes, damaged_bytes;
+    bool short_of_free; /* the budget is set by free space, not by the size limit */
+    bool thinning;      /* history has lately been thinned or deleted to make room */
 } StoreStatus;
 
 void store_status(Store *store, StoreStatus *ret);

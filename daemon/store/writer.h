@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "store/memo.h"
+#include "store/retention.h"
 #include "store/schema.h"
 #include "store/store.h"
 
@@ -12,7 +13,7 @@
 #define ROW_BYTES_CONTEXT 34
 #define ROW_BYTES_FRAME 42
 #define ROW_BYTES_STRING 30
-#define ROW_BYTES_MEMBER 10
+#define ROW_BYTES_MEMBER 20
 #define ROW_BYTES_COUNTS 40
 
 /* The public views copy a whole blob to read one entry of it, so blobs are kept short. */
@@ -84,14 +85,14 @@ typedef struct Loss {
 struct Store {
     Db *db;
     char *path;
-    bool in_transaction, unsynced, shrinking;
+    bool in_transaction, unsynced;
     bool paused, failure_reported;
     int failure_code;
     Error failure;
     uint64_t generation, rollbacks, dropped_samples, dropped_events;
 
     Timeline timeline;
-    int64_t hour; /* what used_hour is set to */
+    int64_t hour, epoch_s; /* the latter is what used_s is set to */
     int64_t last_segment, sequence;
 
     uint64_t seed;
@@ -100,9 +101,11 @@ struct Store {
     Buffer scratch;
 
     ARRAY(Hour) hours;
+    int64_t sampled_ns, cut_ns; /* history's latest sample; when hours were last closed early */
     ARRAY(OpenSession) sessions;
     Processes processes;
     ARRAY(Loss) losses;
+    Retention retention;
 };
 
 /* Below, times are on the timeline unless they are called boot_ns. Each part has up to three steps
@@ -119,6 +122,8 @@ bool writer_begin(Store *store);
 bool writer_end(Store *store);
 /* Commits with the times of the last store_commit(), and leaves the generation alone. */
 bool writer_commit(Store *store);
+/* Between rows: commits early, as of @time_ns, if the transaction has grown large. */
+void writer_spill(Store *store, int64_t time_ns);
 /* Ends a transaction that has failed, if there is one, and clears the error. */
 void writer_roll_back(Store *store);
 
@@ -138,12 +143,13 @@ Segment segment_new(Store *store, int64_t since_ns, int64_t until_ns);
 uint32_t segment_stack(Store *store, Segment *segment, const SampleRow *sample);
 uint32_t segment_context(Store *store, Segment *segment, const SampleRow *sample, int32_t tid);
 void segment_flush(Store *store, const Segment *segment);
-void segment_delete(Db *db, int64_t id);
 
 /* history.c */
 void history_add(Store *store, const SampleRow *sample);
 /* Whether the segment may still be given samples. */
 bool history_is_open(const Store *store, int64_t segment);
+/* Just after a commit: ends history's segments now, ahead of their hour. False if there was none. */
+bool history_cut(Store *store);
 void history_flush(Store *store);
 void history_committed(Store *store);
 void history_rolled_back(Store *store);

@@ -57,6 +57,12 @@ void fixture_commit(StoreFixture *f, int64_t boot_ns) {
     assert_int_equal(fixture_try_commit(f, boot_ns), 0);
 }
 
+void fixture_maintain(StoreFixture *f, int64_t boot_ns) {
+    fixture_commit(f, boot_ns);
+    for (int steps = 0; store_maintain(f->store); steps++)
+        assert_true(steps < 100000);
+}
+
 static int print_row(void *text, int n, char **values, _unused_ char **names) {
     for (int i = 0; i < n; i++)
         buffer_printf(text, "%s%s", i == 0 ? " " : "|", values[i] ?: "-");

@@ -32,6 +32,8 @@ void fixture_close(StoreFixture *f);
 void fixture_restart(StoreFixture *f, int64_t boot_ns);
 int fixture_try_commit(StoreFixture *f, int64_t boot_ns);
 void fixture_commit(StoreFixture *f, int64_t boot_ns);
+/* Commits, and does all the clean-up that is then due. */
+void fixture_maintain(StoreFixture *f, int64_t boot_ns);
 
 /* Columns are parted by "|" and rows by spaces; NULL is "-". Valid until the next call. */
 const char *fixture_sql(StoreFixture *f, const char *sql);

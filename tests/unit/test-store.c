@@ -129,8 +129,8 @@ static void interned_rows_are_shared_and_renewed_each_hour(void **state) {
 
     assert_int_equal(fixture_frame(f, 1, "used"), used);
     fixture_commit(f, SECONDS(3601));
-    assert_sql(f, "SELECT text, f.used_hour, s.used_hour FROM frame f JOIN string s ON s.id = name",
-               "used|500001|500001 idle|500000|500000");
+    assert_sql(f, "SELECT text, f.used_s, s.used_s FROM frame f JOIN string s ON s.id = name",
+               "used|1800003600|1800003600 idle|1800000200|1800000200");
 }
 
 static void a_process_is_one_row_with_its_bytes_intact(void **state) {
@@ -259,8 +259,8 @@ static void a_session_knows_its_size_and_gives_it_back(void **state) {
 
     assert_int_equal(store_session_delete(f->store, "s", NULL), 0);
     for (int i = 1; i <= 3; i++)
-        fixture_commit(f, SECONDS(120 + i));
-    assert_true(file_bytes(f) - before < grown / 2); /* the frames stay */
+        fixture_maintain(f, SECONDS(120 + 30 * i));
+    assert_true(file_bytes(f) - before < grown / 20);
 }
 
 static void span_classes_bound_every_duration(_unused_ void **state) {
