@@ -55,8 +55,8 @@ static void run_daemon(const PrivateDaemon *daemon, const char *program, const c
     sigprocmask(SIG_SETMASK, &none, NULL);
     setenv("NOTIFY_SOCKET", notify_path, 1);
     setenv("PROFD_LOG_LEVEL", "warning", 0);
-    execl(program, "profd", "--config", "/dev/null", "--set", "Frequency=0", "--set", "KeepFree=0", "--socket",
-          daemon->socket, "--state-dir", daemon->directory, NULL);
+    execl(program, "profd", "--config", "/dev/null", "--set", "Frequency=0", "--set", "KeepFree=0",
+          "--socket", daemon->socket, "--state-dir", daemon->directory, NULL);
     log_error("cannot run %s: %m", program);
 }
 

@@ -272,8 +272,8 @@ int manager_new(sd_event *event, Config *config, Capture *capture, const char *s
     manager->start_ns = clock_boot_ns();
 
     _cleanup_free_ char *cache_directory = xasprintf("%s/tables", state_directory);
-    int r = loader_new(event, cache_directory, config->max_size_bytes / UPKEEP_CACHE_SHARE, on_answer,
-                       manager, &manager->loader, error);
+    int r = loader_new(event, cache_directory, config->max_size_bytes / UPKEEP_CACHE_SHARE,
+                       on_answer, manager, &manager->loader, error);
     if (r >= 0)
         r = manager_open_store(manager, state_directory, error);
     if (r < 0)

@@ -115,7 +115,7 @@ int status_append(Manager *manager, sd_bus_message *reply) {
     append_text(reply, "unwind_reason", manager->unwind_reason);
     append_text(reply, "paused", store.paused);
     sd_bus_message_append(reply, "{sv}{sv}", "short_of_free", "b", store.short_of_free, "thinning",
- "b", store.thinning);
+                          "b", store.thinning);
     sd_bus_message_append(reply, "{sv}", "kernel_names", "b", tracker.kernel_names);
     append_overload(manager, reply);
     for (size_t i = 0; i < ELEMENTSOF(numbers); i++)

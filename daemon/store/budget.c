@@ -67,8 +67,7 @@ static void enforce(Store *store, Budget *budget) {
     /* After a limit was lowered, thinning needs room to work in on the way down. */
     uint64_t file_bytes = db_integer(store->db, "PRAGMA page_count") * PAGE_BYTES;
     if (file_bytes > budget->ceiling_bytes)
-        budget->ceiling_bytes =
-            MAX(file_bytes, budget_used_bytes(store) + budget->headroom_bytes);
+        budget->ceiling_bytes = MAX(file_bytes, budget_used_bytes(store) + budget->headroom_bytes);
 
     const Budget *old = &store->retention.budget;
     if (budget->ceiling_bytes == old->ceiling_bytes && budget->wal_bytes == old->wal_bytes)

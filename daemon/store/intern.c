@@ -1,5 +1,5 @@
-/* Rows that all segments share. Memos are forgotten in each epoch, so a row in use is looked up again
- * and has its used_s renewed. */
+/* Rows that all segments share. Memos are forgotten in each epoch, so a row in use is looked up
+ * again and has its used_s renewed. */
 #include "base/cgroup.h"
 #include "store/writer.h"
 

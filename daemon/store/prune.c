@@ -56,11 +56,12 @@ void prune_before(Store *store, int64_t horizon_ns) {
     retention->processes = (ProcessCursor){.span_class = 1, .start_ns = INT64_MIN};
     db_run(store->db, "DELETE FROM loss WHERE session = 0 AND time_ns < ?", DB_INT(horizon_ns));
     /* That time is now a gap, not idleness. */
-    db_run(store->db,
-           "UPDATE run SET since_ns = max(since_ns, min(until_ns, ?1, coalesce((SELECT min(since_ns)"
-           " FROM segment WHERE run = run.id AND id NOT IN (SELECT id FROM session)), ?1)))"
-           " WHERE since_ns < min(until_ns, ?1)",
-           DB_INT(horizon_ns));
+    db_run(
+        store->db,
+        "UPDATE run SET since_ns = max(since_ns, min(until_ns, ?1, coalesce((SELECT min(since_ns)"
+        " FROM segment WHERE run = run.id AND id NOT IN (SELECT id FROM session)), ?1)))"
+        " WHERE since_ns < min(until_ns, ?1)",
+        DB_INT(horizon_ns));
 }
 
 int64_t prune_stored_horizon_ns(Store *store) {
@@ -75,13 +76,13 @@ void prune_processes_step(Store *store) {
     int64_t horizon_ns = store->retention.horizon_ns, ids[PROCESS_ROWS];
     size_t n = 0;
     while (cursor->span_class > 0 && n < PROCESS_ROWS) {
-        sqlite3_stmt *row = db_query(db,
-                                     "SELECT start_ns, id FROM process WHERE span_class = ?1"
-                                     " AND start_ns >= ?2 AND start_ns < ?4"
-                                     " AND (start_ns > ?2 OR id > ?3) ORDER BY 1, 2 LIMIT ?5",
-                                     DB_INT(cursor->span_class), DB_INT(cursor->start_ns),
-                                     DB_INT(cursor->id), DB_INT(horizon_ns),
-                                     DB_INT(PROCESS_ROWS - n));
+        sqlite3_stmt *row =
+            db_query(db,
+                     "SELECT start_ns, id FROM process WHERE span_class = ?1"
+                     " AND start_ns >= ?2 AND start_ns < ?4"
+                     " AND (start_ns > ?2 OR id > ?3) ORDER BY 1, 2 LIMIT ?5",
+                     DB_INT(cursor->span_class), DB_INT(cursor->start_ns), DB_INT(cursor->id),
+                     DB_INT(horizon_ns), DB_INT(PROCESS_ROWS - n));
         while (db_step(db, row)) {
             cursor->start_ns = sqlite3_column_int64(row, 0);
             cursor->id = ids[n++] = sqlite3_column_int64(row, 1);

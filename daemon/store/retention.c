@@ -265,9 +265,9 @@ static bool plan(Store *store) {
     _cleanup_array_ RollupHours hours = {0};
     rollup_list(store, &hours);
     bool urgent = used_bytes + budget->headroom_bytes / 4 > budget->ceiling_bytes;
-    bool found = plan_sessions(store) || plan_age(store, &hours) ||
-                 (pressed ? plan_room(store, &hours, urgent)
-                          : plan_routine(store, &hours, used_bytes));
+    bool found =
+        plan_sessions(store) || plan_age(store, &hours) ||
+        (pressed ? plan_room(store, &hours, urgent) : plan_routine(store, &hours, used_bytes));
     retention->planned_ns = found ? 0 : store->timeline.now_ns;
     retention->has_epoch &= found;
     return found;

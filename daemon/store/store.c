@@ -46,7 +46,8 @@ static void pause_writing(Store *store) {
     if (store->failure_code == -ENOSPC)
         error_set_cure(&store->failure, "Free some space; recording then resumes by itself.");
     if (store->failure_code == -EBUSY)
-        error_set_cure(&store->failure, "Close the other program; recording then resumes by itself.");
+        error_set_cure(&store->failure,
+                       "Close the other program; recording then resumes by itself.");
     if (store->failure_code == -EBADMSG) {
         disk_suspect(store->path);
         error_set_cure(&store->failure, "Restart profd to move it aside and begin a new one.");

@@ -15,7 +15,14 @@
 #define DELETE_WORK 8
 #define FRAMES_PER_WORK 8
 
-typedef enum Kind { KIND_NONE, KIND_FRAME, KIND_OBJECT, KIND_CGROUP, KIND_STRING, KIND_RUN } Kind;
+typedef enum Kind {
+    KIND_NONE,
+    KIND_FRAME,
+    KIND_OBJECT,
+    KIND_CGROUP,
+    KIND_STRING,
+    KIND_RUN
+} Kind;
 #define KIND_COUNT (KIND_RUN + 1)
 #define REFERENCES_MAX 4
 
@@ -89,7 +96,7 @@ static int64_t mark_stack(Sweep *sweep, sqlite3_stmt *row) {
 
 static bool is_unused(const Sweep *sweep, const Store *store, const Pass *pass, sqlite3_stmt *row) {
     int64_t limit = pass->kind == KIND_RUN ? store->retention.horizon_ns : sweep->epoch_s;
-    return pass->delete && sqlite3_column_int64(row, 1) < limit &&
+    return pass->delete &&sqlite3_column_int64(row, 1) < limit &&
            !is_marked(&sweep->marks[pass->kind], sweep->last_id);
 }
 
@@ -110,12 +117,13 @@ static int64_t visit(Sweep *sweep, Store *store, const Pass *pass, sqlite3_stmt 
 
 /* The step in force at the earliest time that is still stored must stay. */
 static void remove_clock_steps(Db *db) {
-    db_run(db, "WITH RECURSIVE class(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM class WHERE n < ?),"
-               " first(ns) AS (SELECT min(since_ns) FROM run"
-               "  UNION ALL SELECT min(since_ns) FROM segment UNION ALL"
-               "  SELECT (SELECT min(start_ns) FROM process WHERE span_class = n) FROM class)"
-               " DELETE FROM clock WHERE time_ns <"
-               " (SELECT max(time_ns) FROM clock WHERE time_ns <= (SELECT min(ns) FROM first))",
+    db_run(db,
+           "WITH RECURSIVE class(n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM class WHERE n < ?),"
+           " first(ns) AS (SELECT min(since_ns) FROM run"
+           "  UNION ALL SELECT min(since_ns) FROM segment UNION ALL"
+           "  SELECT (SELECT min(start_ns) FROM process WHERE span_class = n) FROM class)"
+           " DELETE FROM clock WHERE time_ns <"
+           " (SELECT max(time_ns) FROM clock WHERE time_ns <= (SELECT min(ns) FROM first))",
            DB_INT(SCHEMA_SPAN_CLASS_COUNT));
 }
 

@@ -148,7 +148,8 @@ void segment_flush(Store *store, const Segment *segment);
 void history_add(Store *store, const SampleRow *sample);
 /* Whether the segment may still be given samples. */
 bool history_is_open(const Store *store, int64_t segment);
-/* Just after a commit: ends history's segments now, ahead of their hour. False if there was none. */
+/* Just after a commit: ends history's segments now, ahead of their hour. False if there was none.
+ */
 bool history_cut(Store *store);
 void history_flush(Store *store);
 void history_committed(Store *store);

@@ -42,7 +42,7 @@ def pin_shared_rows(state: Path) -> None:
     """Keeps clean-up from removing the frames and names that later copies will refer to."""
     with closing(sqlite3.connect(state / "profd.db")) as db, db:
         for table in ("string", "cgroup", "object", "frame"):
-            db.execute(f"UPDATE {table} SET used_hour = ?", [2 * EPOCH_S])
+            db.execute(f"UPDATE {table} SET used_s = ?", [2 * EPOCH_S])
 
 
 def copy_rows(db: sqlite3.Connection, table: str, where: str, **changes: str) -> None:

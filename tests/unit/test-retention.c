@@ -13,7 +13,8 @@ static StoreStatus status_of(StoreFixture *f) {
 }
 
 /* Each has a stack of its own, out of 64 frames that begin at @address. */
-static void add_samples(StoreFixture *f, int64_t session, int64_t time_ns, uint64_t address, int n) {
+static void add_samples(StoreFixture *f, int64_t session, int64_t time_ns, uint64_t address,
+                        int n) {
     uint32_t pool[64], frames[DEPTH];
     for (size_t i = 0; i < ELEMENTSOF(pool); i++)
         pool[i] = fixture_frame(f, address + i * 256, "f");
@@ -140,7 +141,8 @@ static void new_labels_begin_a_run_without_a_gap(void **state) {
     assert_true(store_renew_run(f->store, "role=db", NS_PER_MS));
     fixture_sample(f, 0, SECONDS(111), fixture_frame(f, 1, "f"));
     fixture_commit(f, SECONDS(130));
-    assert_sql(f, "SELECT labels, since_ns / 1000000000 % 1000, until_ns / 1000000000 % 1000 FROM run",
+    assert_sql(f,
+               "SELECT labels, since_ns / 1000000000 % 1000, until_ns / 1000000000 % 1000 FROM run",
                "role=web|100|110 role=db|110|130");
     assert_sql(f, "SELECT run FROM segment", "1 2");
 }
