@@ -18,7 +18,7 @@
 #define CHECKPOINT_BYTES_MAX (2 * MIB)
 #define SHM_BYTES (64 * KIB) /* for each 16 MB of WAL, and then some */
 /* What a changed row is taken to add to the WAL, the pages of its indexes included. */
-#define CHANGE_BYTES 384
+#define CHANGE_BYTES 256
 /* KeepFree= and damaged databases leave this much, so that the last minutes are still recorded. */
 #define TOTAL_BYTES_MIN (2 * MIB)
 #define HEADROOM_BYTES (16 * MIB)
@@ -129,13 +129,15 @@ bool budget_wal_is_under(Store *store, uint64_t limit_bytes) {
 bool budget_wants_commit(const Store *store) {
     const Retention *retention = &store->retention;
     uint64_t changes = sqlite3_total_changes64(db_handle(store->db)) - retention->committed_changes;
-    return retention->budget.wal_bytes > 0 && changes * CHANGE_BYTES > retention->budget.wal_bytes;
+    uint64_t size_bytes = changes * CHANGE_BYTES + retention->written_bytes;
+    return retention->budget.wal_bytes > 0 && size_bytes > retention->budget.wal_bytes / 2;
 }
 
 void budget_committed(Store *store) {
     Retention *retention = &store->retention;
     sqlite3 *handle = db_handle(store->db);
     retention->committed_changes = sqlite3_total_changes64(handle);
+    retention->written_bytes = 0;
     retention->due = true;
     uint64_t wal_bytes = retention->budget.wal_bytes ?: WAL_BYTES_MAX;
     if (retention->wal_used_bytes >= MIN(wal_bytes / 4, CHECKPOINT_BYTES_MAX))

@@ -104,6 +104,7 @@ static void write_process(Store *store, const ProcessRow *process, const Process
         store->scratch.n = 0;
         text_quote_arguments(&store->scratch, process->arguments, process->arguments_size);
         arguments = buffer_string(&store->scratch);
+        store->retention.written_bytes += store->scratch.n;
     }
 
     bool running = process->state == PROCESS_RUNNING;

@@ -30,6 +30,7 @@ typedef struct Retention {
     StoreLimits limits;
     Budget budget;
     uint64_t wal_used_bytes;
+    uint64_t written_bytes;    /* of stacks and arguments, since the last commit */
     int64_t committed_changes; /* SQLite's count of changed rows, at the last commit */
 
     bool due, has_trash, has_leftovers;

@@ -26,6 +26,7 @@ uint32_t segment_stack(Store *store, Segment *segment, const SampleRow *sample) 
     db_run(store->db, "INSERT INTO stack VALUES(?, ?, ?, ?)", DB_INT(schema_rowid(segment->id, n)),
            DB_INT(sample->end), DB_INT(sample->depth), DB_BLOB(blob->items, blob->n));
     memo_put(&store->stacks, key, n);
+    store->retention.written_bytes += blob->n;
     segment->size_bytes += ROW_BYTES_STACK + blob->n + TAKE_VALUE(store->interned_bytes, 0);
     return n;
 }

@@ -44,7 +44,8 @@ void writer_roll_back(Store *store) {
 static void pause_writing(Store *store) {
     store->failure_code = db_check(store->db, &store->failure, "cannot write to %s", store->path);
     if (store->failure_code == -ENOSPC)
-        error_set_cure(&store->failure, "Free some space; recording then resumes by itself.");
+        error_set_cure(&store->failure,
+                       "Free some space or raise MaxSize=; recording then resumes by itself.");
     if (store->failure_code == -EBUSY)
         error_set_cure(&store->failure,
                        "Close the other program; recording then resumes by itself.");

@@ -16,7 +16,7 @@ MIB = 1 << 20
 
 def status(profd):
     """As of a commit, which every question brings about."""
-    profd.ctl("ps", "--since", "1s", status=None)
+    profd.ctl("ps", "--since=-1s", status=None)
     return profd.ctl.json("status")
 
 
