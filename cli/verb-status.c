@@ -97,14 +97,14 @@ static void print_storage(const Status *status) {
     print_line("Database", false, "%s, %s of %s", text(status, "database"),
                units_size(number(status, "size_bytes")).text,
                units_size(number(status, "max_size_bytes")).text);
-    if (number(status, "short_of_free"))
+    if (status_field(status, "short_of_free")->flag)
         print_line("", true, "held to %s by KeepFree=, as its file system has %s free",
                    units_size(number(status, "budget_bytes")).text,
                    units_size(number(status, "free_bytes")).text);
     if (number(status, "damaged_bytes") > 0)
         print_line("", true, "%s of that is in damaged databases beside it, which you may remove",
                    units_size(number(status, "damaged_bytes")).text);
-    if (number(status, "thinning"))
+    if (status_field(status, "thinning")->flag)
         print_line("", false, "old history is being thinned or deleted to make room");
     if (*text(status, "paused"))
         print_line("", true, "writing is paused: %s", text(status, "paused"));
