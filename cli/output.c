@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <sys/stat.h>
-
 #include "base/text.h"
 #include "base/units.h"
 #include "verb.h"

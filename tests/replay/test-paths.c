@@ -80,7 +80,7 @@ static void expect_paths(const StoreFixture *f) {
     _cleanup_free_ uint64_t *counts = xcalloc(PATHS + 1, sizeof(*counts));
     assert_int_equal(reader_open(f->path, false, &reader, NULL), 0);
     ARRAY_FOREACH(segment, reader_outline(reader)->segments) {
-        reader_enter(reader, segment, (StoredRange){0, NS_INFINITY});
+        reader_enter(reader, segment, SERIES_WINDOWS, (StoredRange){0, NS_INFINITY});
         for (StoredSample sample; reader_next_sample(reader, &sample);)
             counts[read_path(reader, sample.stack)] += sample.weight;
         for (StoredWindow window; reader_next_window(reader, &window);)

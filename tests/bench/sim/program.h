@@ -18,6 +18,6 @@ const char *program_path(const Program *program);
 /* A stack's number, by Zipf's law: the Nth is drawn 1/N as often as the first. */
 uint32_t program_draw(const Program *program, Random *random);
 /* Stores @sample with the frames of @stack, and counts it. */
-void program_store_sample(Program *program, Store *store, uint32_t stack, SampleRow sample);
+void program_store_sample(Program *program, Store *store, uint32_t n, SampleRow sample);
 /* A line "self SAMPLES FUNCTION" for each function that was innermost in what was stored. */
 void program_print_truth(const Program *program, FILE *out);
