@@ -3,6 +3,7 @@
  * The WAL gets two shares: one that it may fill before a transaction begins, and one for that
  * transaction. The rest is the ceiling of the database, which SQLite enforces. Clean-up aims
  * lower, to leave room for what arrives while it works and for the copies that it makes. */
+#include <inttypes.h>
 #include <sys/statvfs.h>
 
 #include "base/units.h"
@@ -14,6 +15,8 @@
 #define WAL_SHARE 8
 #define WAL_BYTES_MIN (128 * KIB) /* a commit that touches every table */
 #define WAL_BYTES_MAX (32 * MIB)
+#define WAL_KEPT_BYTES_MAX (4 * MIB) /* between checkpoints, to spare growing it again */
+#define EMPTY_BYTES (160 * KIB)      /* the schema, and a page for each table */
 /* A checkpoint syncs twice, with the event loop waiting, so each has little to write. */
 #define CHECKPOINT_BYTES_MAX (2 * MIB)
 #define SHM_BYTES (64 * KIB) /* for each 16 MB of WAL, and then some */
@@ -49,7 +52,8 @@ static void share_out(Budget *budget, uint64_t max_size_bytes) {
     budget->ceiling_bytes = ceiling_bytes;
     budget->headroom_bytes = MIN(ceiling_bytes / 4, MAX(HEADROOM_BYTES, ceiling_bytes / 16));
     budget->target_bytes = ceiling_bytes - budget->headroom_bytes;
-    budget->sessions_bytes = MIN(max_size_bytes / 2, budget->target_bytes / 4 * 3);
+    budget->sessions_bytes =
+        MIN(max_size_bytes / 2, less(budget->target_bytes, EMPTY_BYTES) / 4 * 3);
 }
 
 static void report(const Store *store, const Budget *old, const Budget *new) {
@@ -63,20 +67,31 @@ static void report(const Store *store, const Budget *old, const Budget *new) {
                     units_size(new->damaged_bytes).text, store->path);
 }
 
+static void set_file_limits(Db *db, uint64_t database_bytes, uint64_t wal_bytes) {
+    _cleanup_free_ char *sql =
+        xasprintf("PRAGMA max_page_count = %" PRIu64 "; PRAGMA journal_size_limit = %" PRIu64,
+                  database_bytes / PAGE_BYTES, MIN(wal_bytes, WAL_KEPT_BYTES_MAX));
+    db_script(db, sql);
+}
+
 static void enforce(Store *store, Budget *budget) {
     /* After a limit was lowered, thinning needs room to work in on the way down. */
-    uint64_t file_bytes = db_integer(store->db, "PRAGMA page_count") * PAGE_BYTES;
-    if (file_bytes > budget->ceiling_bytes)
-        budget->ceiling_bytes = MAX(file_bytes, budget_used_bytes(store) + budget->headroom_bytes);
-
     const Budget *old = &store->retention.budget;
-    if (budget->ceiling_bytes == old->ceiling_bytes && budget->wal_bytes == old->wal_bytes)
-        return;
-    _cleanup_free_ char *sql = xasprintf("PRAGMA max_page_count = %llu;"
-                                         "PRAGMA journal_size_limit = %llu",
-                                         (unsigned long long)(budget->ceiling_bytes / PAGE_BYTES),
-                                         (unsigned long long)MIN(budget->wal_bytes, 4 * MIB));
-    db_script(store->db, sql);
+    uint64_t file_bytes = db_integer(store->db, "PRAGMA page_count") * PAGE_BYTES;
+    if (file_bytes > budget->ceiling_bytes) {
+        uint64_t wanted_bytes = budget_used_bytes(store) + budget->headroom_bytes;
+        budget->ceiling_bytes =
+            MAX(file_bytes, MIN(wanted_bytes, old->ceiling_bytes ?: UINT64_MAX));
+    }
+    if (budget->ceiling_bytes != old->ceiling_bytes || budget->wal_bytes != old->wal_bytes)
+        set_file_limits(store->db, budget->ceiling_bytes, budget->wal_bytes);
+}
+
+void budget_lift_ceiling(Store *store, bool lifted) {
+    const Budget *budget = &store->retention.budget;
+    if (budget->total_bytes > 0)
+        set_file_limits(store->db, lifted ? UNLIMITED_BYTES : budget->ceiling_bytes,
+                        budget->wal_bytes);
 }
 
 void budget_measure(Store *store) {
@@ -115,11 +130,11 @@ void budget_watch_wal(Store *store) {
     sqlite3_wal_hook(db_handle(store->db), on_wal_commit, &store->retention);
 }
 
-bool budget_wal_is_under(Store *store, uint64_t limit_bytes) {
+bool budget_wal_is_under(Store *store, uint64_t limit_bytes, bool wait) {
     Retention *retention = &store->retention;
     if (limit_bytes == 0 || retention->wal_used_bytes <= limit_bytes)
         return true;
-    int r = disk_empty_wal(store->db);
+    int r = disk_empty_wal(store->db, wait);
     if (r >= 0)
         retention->wal_used_bytes = 0;
     /* Any other failure is the disk's, and the write that follows reports it better. */

@@ -152,9 +152,9 @@ uint64_t disk_damaged_bytes(const char *path) {
     return size_bytes;
 }
 
-int disk_empty_wal(Db *db) {
+int disk_empty_wal(Db *db, bool wait) {
     sqlite3 *handle = db_handle(db);
-    sqlite3_busy_timeout(handle, 0);
+    sqlite3_busy_timeout(handle, wait ? WRITE_WAIT_MS : 0);
     int code = sqlite3_wal_checkpoint_v2(handle, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL);
     sqlite3_busy_timeout(handle, WRITE_WAIT_MS);
     if (code == SQLITE_OK)

@@ -19,5 +19,5 @@ int disk_sync(Db *db, const char *path, Error *error);
 uint64_t disk_size_bytes(const char *path);
 /* Those that were moved aside. */
 uint64_t disk_damaged_bytes(const char *path);
-/* Outside a transaction, and without waiting: -EBUSY if a reader still needs it. */
-int disk_empty_wal(Db *db);
+/* Outside a transaction: -EBUSY if a reader still needs it, after a moment if @wait. */
+int disk_empty_wal(Db *db, bool wait);

@@ -319,14 +319,17 @@ bool store_maintain(Store *store) {
         return false;
 
     /* What was recorded is made safe from a failure here, and has the first call on the WAL. */
-    bool more = (!store->in_transaction || writer_commit(store)) &&
-                budget_wal_is_under(store, retention->budget.wal_bytes / 2) && step(store);
+    if ((store->in_transaction && !writer_commit(store)) ||
+        !budget_wal_is_under(store, retention->budget.wal_bytes / 2, false))
+        return false;
+
+    bool more = step(store);
     more = writer_end(store) && more;
     if (store->in_transaction)
         more = writer_commit(store) && more;
     /* The files shrink only at a checkpoint. */
     if (!more && !store->paused && disk_size_bytes(store->path) > retention->budget.total_bytes)
-        budget_wal_is_under(store, 1);
+        budget_wal_is_under(store, 1, false);
     retention->due = more;
     return more;
 }

@@ -57,7 +57,9 @@ uint64_t budget_spare_bytes(Store *store);
 /* Also once the database is open: it takes over checkpoints from SQLite. */
 void budget_watch_wal(Store *store);
 /* Outside a transaction: whether the WAL is under @limit_bytes, or could be emptied. */
-bool budget_wal_is_under(Store *store, uint64_t limit_bytes);
+bool budget_wal_is_under(Store *store, uint64_t limit_bytes, bool wait);
+/* For the small commit that ends a pause, without which clean-up could not go on. */
+void budget_lift_ceiling(Store *store, bool lifted);
 /* Whether the open transaction is as large as the WAL's share allows. */
 bool budget_wants_commit(const Store *store);
 void budget_committed(Store *store);

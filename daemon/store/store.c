@@ -74,7 +74,7 @@ bool writer_end(Store *store) {
 
 static void begin_transaction(Store *store) {
     uint64_t limit_bytes = store->retention.budget.wal_bytes;
-    if (!budget_wal_is_under(store, limit_bytes)) {
+    if (!budget_wal_is_under(store, limit_bytes, !store->paused)) {
         _cleanup_free_ char *why =
             xasprintf("a reader is holding a transaction open, and the WAL has reached %s",
                       units_size(limit_bytes).text);
@@ -134,7 +134,12 @@ void writer_spill(Store *store, int64_t time_ns) {
 
 int store_commit(Store *store, int64_t boot_ns, int64_t wall_ns, bool durable, Error *error) {
     timeline_advance(&store->timeline, boot_ns, wall_ns);
+    bool was_paused = store->paused;
+    if (was_paused)
+        budget_lift_ceiling(store, true);
     bool committed = writer_commit(store);
+    if (was_paused)
+        budget_lift_ceiling(store, false);
 
     /* A failure between commits is reported once, even if this commit has got past it. */
     bool failed = !committed || (store->paused && !store->failure_reported);

@@ -55,6 +55,22 @@ static void ever_new_frames_do_not_break_the_limit(void **state) {
     assert_sql(f, "SELECT count(*) > 0, count(*) - count(function) FROM stack_frames", "1|0");
 }
 
+static void a_burst_past_the_limit_is_counted_and_recovered_from(void **state) {
+    StoreFixture *f = *state;
+    store_set_limits(f->store, &(StoreLimits){.max_size_bytes = MIB});
+    add_samples(f, 0, SECONDS(101), 0, 50000);
+    for (int64_t s = 110; s < 10110; s += 10) /* the count of these needs new pages */
+        store_loss(f->store, 0, SECONDS(s), 1, 0);
+    assert_true(fixture_try_commit(f, SECONDS(10110)) < 0);
+    uint64_t dropped = status_of(f).dropped_samples;
+    assert_true(dropped > 0 && status_of(f).size_bytes <= MIB);
+
+    fixture_maintain(f, SECONDS(10120));
+    add_samples(f, 0, SECONDS(10121), 0, 1000);
+    fixture_commit(f, SECONDS(10130));
+    assert_int_equal(status_of(f).dropped_samples, dropped);
+}
+
 static void age_removes_all_but_what_is_still_used(void **state) {
     StoreFixture *f = *state;
     store_set_limits(f->store, &(StoreLimits){.max_age_ns = HOURS(24)});
@@ -111,7 +127,7 @@ static void the_oldest_session_gives_way(void **state) {
         store_session_end(f->store, id, SECONDS(s), SESSION_STOP_SIZE);
         fixture_maintain(f, SECONDS(s));
     }
-    assert_sql(f, "SELECT name, size_bytes BETWEEN 500000 AND 1048576 FROM sessions", "c|1");
+    assert_sql(f, "SELECT name, size_bytes BETWEEN 400000 AND 1048576 FROM sessions", "c|1");
 }
 
 static void a_reader_pauses_writing_until_it_goes(void **state) {
@@ -151,6 +167,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(history_is_thinned_to_fit_before_any_is_deleted),
         STORE_TEST(ever_new_frames_do_not_break_the_limit),
+        STORE_TEST(a_burst_past_the_limit_is_counted_and_recovered_from),
         STORE_TEST(age_removes_all_but_what_is_still_used),
         STORE_TEST(a_deleted_session_takes_only_its_own_frames),
         STORE_TEST(the_oldest_session_gives_way),
