@@ -60,6 +60,7 @@ void profile_free(Profile *profile) {
     free(profile->processes.items);
     free(profile->contexts.items);
     free(profile->samples.items);
+    free(profile->blocks.items);
     free(profile->comments.items);
     map_clear(&profile->index->strings);
     map_clear(&profile->index->objects);
@@ -161,9 +162,9 @@ uint32_t profile_intern_stack(Profile *profile, const uint32_t *frames, uint32_t
     return index;
 }
 
-/* Contexts are hashed and compared as bytes, up to the padding at their end. */
-#define CONTEXT_BYTES (offsetof(ProfileContext, labels) + sizeof(StringId))
-_Static_assert(CONTEXT_BYTES == 11 * sizeof(uint32_t) + sizeof(int64_t), "no padding inside");
+/* Contexts are hashed and compared as bytes. */
+#define CONTEXT_BYTES (offsetof(ProfileContext, block) + sizeof(StringId))
+_Static_assert(CONTEXT_BYTES == 12 * sizeof(uint32_t) + sizeof(int64_t), "no padding inside");
 
 uint32_t profile_intern_context(Profile *profile, ProfileContext context) {
     uint32_t index = INTERN(&profile->index->contexts,

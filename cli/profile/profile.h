@@ -54,6 +54,7 @@ typedef struct ProfileProcess {
     int64_t cpu_ns, max_rss_bytes; /* -1: unknown */
     StringId labels;               /* its host's: "key=value", one a line */
     uint64_t folded; /* how many processes it stands for, if several were folded into it; else 0 */
+    StringId block;  /* the blocks that it was started in, as in ProfileContext */
 } ProfileProcess;
 
 /* Who was running, as things stood when the sample was taken. */
@@ -64,7 +65,18 @@ typedef struct ProfileContext {
     StringId host, thread, comm, exe, cgroup, unit, container;
     int64_t period_ns;
     StringId labels; /* its host's: "key=value", one a line */
+    StringId block;  /* the open blocks, outermost first, one a line; inherited ones lead */
 } ProfileContext;
+
+/* A named stretch of one thread's time. The blocks of a thread nest. */
+typedef struct ProfileBlock {
+    uint32_t process; /* never PROFILE_NONE */
+    int32_t tid;
+    StringId name;
+    uint32_t depth;           /* how many of its thread's own blocks enclose it */
+    int64_t start_ns, end_ns; /* one that is still open lasts to the end of the source */
+    bool closed;              /* by a mark of its own, rather than by an exit or not at all */
+} ProfileBlock;
 
 /* @count samples, which stand for count * period_ns of CPU time. */
 typedef struct ProfileSample {
@@ -90,7 +102,7 @@ typedef struct ProfileSource {
     StringId stop;            /* of a session: a session_stop_name() */
     int64_t period_ns; /* 0 if nothing was sampled, or merged files differ; contexts have theirs */
     uint32_t cpus;
-    uint64_t lost_samples, lost_events;
+    uint64_t lost_samples, lost_events, lost_marks;
     bool thinned; /* some counts are estimates, from a sample of the stacks */
 } ProfileSource;
 
@@ -105,6 +117,7 @@ typedef struct Profile {
     ARRAY(ProfileProcess) processes; /* by start time */
     ARRAY(ProfileContext) contexts;
     ARRAY(ProfileSample) samples; /* by time */
+    ARRAY(ProfileBlock) blocks;   /* by start, outer first; loaded with times and processes */
     ARRAY(StringId) comments;
     struct ProfileIndex *index; /* private: what interning needs */
 } Profile;
