@@ -58,6 +58,7 @@ void profile_free(Profile *profile) {
     free(profile->stack_frames.items);
     free(profile->stacks.items);
     free(profile->processes.items);
+    free(profile->waits.items);
     free(profile->contexts.items);
     free(profile->samples.items);
     free(profile->blocks.items);

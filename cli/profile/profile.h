@@ -86,6 +86,13 @@ typedef struct ProfileSample {
     int64_t window_ns; /* the length of its window; 0 if it has its own time, or none */
 } ProfileSample;
 
+/* A time for which thread @tid of @process was blocked in wait(), until @child ended. */
+typedef struct ProfileWait {
+    uint32_t process, child; /* never PROFILE_NONE */
+    int32_t tid;
+    int64_t start_ns, end_ns;
+} ProfileWait;
+
 typedef struct ProfileSpan {
     int64_t since_ns, until_ns;
 } ProfileSpan;
@@ -115,6 +122,7 @@ typedef struct Profile {
     ARRAY(uint32_t) stack_frames;
     ARRAY(ProfileStack) stacks;
     ARRAY(ProfileProcess) processes; /* by start time */
+    ARRAY(ProfileWait) waits;        /* in the order of their children; at most one a child */
     ARRAY(ProfileContext) contexts;
     ARRAY(ProfileSample) samples; /* by time */
     ARRAY(ProfileBlock) blocks;   /* by start, outer first; loaded with times and processes */
