@@ -9,6 +9,14 @@
 #define PF_KTHREAD 0x00200000
 #define SIGNAL_GROUP_EXIT 0x00000004
 
+enum pid_type {
+    PIDTYPE_PID,
+    PIDTYPE_TGID,
+    PIDTYPE_PGID,
+    PIDTYPE_SID,
+    PIDTYPE_MAX,
+};
+
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
 struct upid {
@@ -98,7 +106,29 @@ struct cred {
     kuid_t uid;
 };
 
+struct list_head {
+    struct list_head *prev;
+};
+
+struct wait_queue_head {
+    struct list_head head;
+};
+
+struct wait_queue_entry {
+    void *private;
+    struct list_head entry;
+};
+
+struct wait_opts {
+    enum pid_type wo_type;
+    int wo_flags;
+    struct pid *wo_pid;
+    struct wait_queue_entry child_wait;
+};
+
 struct signal_struct {
+    struct wait_queue_head wait_chldexit;
+    struct pid *pids[PIDTYPE_MAX];
     atomic_t live;
     int group_exit_code;
     unsigned int flags;
@@ -118,7 +148,8 @@ struct task_struct {
     unsigned int flags;
     struct sched_entity se;
     struct mm_struct *mm;
-    int exit_code;
+    void *stack;
+    int exit_code, exit_signal;
     unsigned in_execve : 1;
     int pid, tgid;
     struct task_struct *real_parent, *group_leader;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "identity.h"
+#include "wait.h"
 
 /* Tracepoint programs get their arguments as an array. */
 #define ARGUMENT_TASK(context, index) ((struct task_struct *)(context)[index])
@@ -163,12 +164,15 @@ int on_process_exit(__u64 *context) {
         bpf_map_lookup_elem(&exited, &key))
         return 0;
 
+    Wait wait = wait_take(task);
     ExitRecord *record = ring_reserve_event(sizeof(*record));
     if (!record)
         return 0;
     header_finish(&record->header, &identity, task, RECORD_EXIT);
     record->wait_status =
         signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : leader->exit_code;
+    record->waiter_tid = wait.tid;
+    record->waited_ns = wait.tid ? record->header.time_ns - wait.since_ns : 0;
     record->max_rss_pages = signal->maxrss;
     record->cpu_ns = signal->sum_sched_runtime + leader->se.sum_exec_runtime;
     if (task->pid != task->tgid)

@@ -85,6 +85,8 @@ static ProfileProcess process_convert(Load *load, const StoredProcess *row) {
         .cpu_ns = row->cpu_ns,
         .max_rss_bytes = row->max_rss_bytes,
         .folded = row->folded,
+        .wait = {ended ? row->wait.tid : 0,
+                 ended ? MIN(row->wait.duration_ns, row->end_ns - row->start_ns) : 0},
     };
 }
 

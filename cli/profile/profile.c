@@ -248,10 +248,25 @@ static bool processes_link(Profile *profile) {
     return acyclic;
 }
 
+static void waits_list(Profile *profile) {
+    const ProfileProcess *processes = profile->processes.items;
+    profile->waits.n = 0;
+    for (uint32_t i = 0; i < profile->processes.n; i++) {
+        const ProfileProcess *child = &processes[i];
+        if (child->wait.tid != 0 && child->parent != PROFILE_NONE &&
+            processes[child->parent].folded == 0)
+            ARRAY_PUSH(profile->waits,
+                       (ProfileWait){child->parent, i, child->wait.tid,
+                                     child->end_ns - child->wait.duration_ns, child->end_ns});
+    }
+}
+
 bool profile_finish(Profile *profile) {
     samples_sort(profile);
     processes_sort(profile);
-    return processes_link(profile);
+    bool acyclic = processes_link(profile);
+    waits_list(profile);
+    return acyclic;
 }
 
 int64_t profile_recorded_ns(const ProfileSource *source, ProfileSpan span) {

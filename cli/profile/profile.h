@@ -55,6 +55,7 @@ typedef struct ProfileProcess {
     StringId labels;               /* its host's: "key=value", one a line */
     uint64_t folded; /* how many processes it stands for, if several were folded into it; else 0 */
     StringId block;  /* the blocks that it was started in, as in ProfileContext */
+    ParentWait wait; /* no longer than its life; profile_finish() lists these in Profile.waits */
 } ProfileProcess;
 
 /* Who was running, as things stood when the sample was taken. */

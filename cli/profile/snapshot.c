@@ -184,6 +184,7 @@ static void put_process(Snapshot *snapshot, const ProfileProcess *process) {
             process->has_command ? profile_string(snapshot->profile, process->command) : NULL,
         .arguments_truncated = process->command_truncated,
         .folded = process->folded,
+        .wait = process->wait,
     };
     snapshot_file_process(snapshot->file, &row);
 }

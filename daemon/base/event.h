@@ -71,6 +71,8 @@ typedef struct Event {
         struct {
             int wait_status;
             int64_t cpu_ns, max_rss_bytes;
+            int32_t waiter_tid; /* the thread of @ppid that was blocked for this exit, or 0 */
+            int64_t waited_ns;
         } exit;
         struct {
             EventArguments arguments;

@@ -67,6 +67,13 @@ typedef enum ProcessState {
     PROCESS_UNKNOWN = 3, /* it ended unseen, at an unknown time */
 } ProcessState;
 
+/* Thread @tid of a process's parent was blocked in wait() for the last @duration_ns of its life.
+ * All zeroes if none was seen to be. */
+typedef struct ParentWait {
+    int32_t tid;
+    int64_t duration_ns;
+} ParentWait;
+
 /* A process as it is now. A later row with the same id replaces it. */
 typedef struct ProcessRow {
     int64_t id, parent_id; /* 0: no known parent */
@@ -81,6 +88,7 @@ typedef struct ProcessRow {
     int64_t start_ns;
     int64_t end_ns; /* 0 while it runs; for PROCESS_UNKNOWN, a time by which it had ended */
     int64_t cpu_ns, max_rss_bytes; /* -1: unknown */
+    ParentWait wait;
 } ProcessRow;
 
 typedef struct SampleRow {

@@ -204,6 +204,8 @@ static Event decode_record(const Capture *capture, const RecordHeader *header) {
     } else if (event.type == EVENT_EXIT || event.type == EVENT_REAP) {
         const ExitRecord *record = (const ExitRecord *)header;
         event.exit.wait_status = (int)record->wait_status;
+        event.exit.waiter_tid = record->waiter_tid;
+        event.exit.waited_ns = (int64_t)record->waited_ns;
         event.exit.cpu_ns = (int64_t)record->cpu_ns;
         event.exit.max_rss_bytes = (int64_t)record->max_rss_pages * getpagesize();
     }

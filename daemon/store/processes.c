@@ -17,11 +17,12 @@ static void write_end(Db *db, const ProcessEnd *end) {
     }
     db_run(db,
            "UPDATE process SET state = ?, status = ?, span_class = ?, start_ns = ?, end_ns = ?,"
-           " cpu_ns = ?, max_rss_bytes = ? WHERE id = ? AND span_class = 0",
+           " cpu_ns = ?, max_rss_bytes = ?, wait_tid = ?, wait_ns = ?"
+           " WHERE id = ? AND span_class = 0",
            DB_INT(end->state), DB_INT(end->status),
            DB_INT(schema_span_class(end->end_ns - end->start_ns)), DB_INT(end->start_ns),
            DB_INT(end->end_ns), unless_negative(end->cpu_ns), unless_negative(end->max_rss_bytes),
-           DB_INT(end->id));
+           DB_INT(end->wait.tid), DB_INT(end->wait.duration_ns), DB_INT(end->id));
 }
 
 static void keep_end(Processes *processes, const ProcessEnd *end) {
@@ -110,7 +111,7 @@ static void write_process(Store *store, const ProcessRow *process, const Process
     bool running = process->state == PROCESS_RUNNING;
     db_run(store->db,
            "INSERT OR REPLACE INTO process"
-           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0)",
+           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
            DB_INT(process->id), DB_INT(store->timeline.run), DB_INT(process->parent_id),
            DB_INT(process->pid), DB_INT(process->ppid), DB_INT(process->uid),
            DB_INT(intern_string(store, process->comm)), DB_INT(intern_string(store, process->exe)),
@@ -119,7 +120,8 @@ static void write_process(Store *store, const ProcessRow *process, const Process
            DB_INT(running ? 0 : schema_span_class(end->end_ns - end->start_ns)),
            DB_INT(end->start_ns), running ? DB_NULL : DB_INT(end->end_ns),
            unless_negative(process->cpu_ns), unless_negative(process->max_rss_bytes),
-           DB_INT(process->arguments_truncated), DB_TEXT(arguments));
+           DB_INT(process->arguments_truncated), DB_TEXT(arguments), DB_INT(end->wait.tid),
+           DB_INT(end->wait.duration_ns));
 }
 
 void store_process(Store *store, const ProcessRow *process) {
@@ -131,6 +133,7 @@ void store_process(Store *store, const ProcessRow *process) {
         .end_ns = writer_time_ns(store, MAX(process->start_ns, process->end_ns)),
         .cpu_ns = process->cpu_ns,
         .max_rss_bytes = process->max_rss_bytes,
+        .wait = process->wait,
     };
     if (process->state != PROCESS_RUNNING)
         keep_end(&store->processes, &end);

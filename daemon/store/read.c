@@ -82,7 +82,7 @@ size_t reader_lines(Reader *reader, uint32_t frame, const StoredLine **ret) {
 
 #define SELECT_PROCESS                                                                             \
     "SELECT id, run, parent, pid, ppid, uid, comm, exe, cgroup, state, status, start_ns, end_ns,"  \
-    " cpu_ns, max_rss_bytes, arguments_truncated, arguments, folded FROM "
+    " cpu_ns, max_rss_bytes, arguments_truncated, arguments, folded, wait_tid, wait_ns FROM "
 
 static bool column_is_null(sqlite3_stmt *row, int column) {
     return sqlite3_column_type(row, column) == SQLITE_NULL;
@@ -113,6 +113,8 @@ static bool process_parse(Reader *reader, sqlite3_stmt *row, StoredProcess *ret)
         .arguments_truncated = sqlite3_column_int(row, 15),
         .arguments = column_is_null(row, 16) ? NULL : column_text(reader, row, 16),
         .folded = column_number(reader, row, 17),
+        .wait = {(int32_t)column_between(reader, row, 18, 0, INT32_MAX),
+                 column_between(reader, row, 19, 0, STORED_TIME_MAX)},
     };
     bool ended = process.state == PROCESS_EXITED || process.state == PROCESS_KILLED;
     if (ended && process.end_ns == STORED_TIME_MAX)

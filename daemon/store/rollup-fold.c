@@ -130,10 +130,11 @@ void fold_done(Folder *folder) {
     map_clear(&folder->groups);
 }
 
-/* The row keeps no pid, and a command line only while it is true of all. */
+/* The row keeps no pid and no wait, and a command line only while it is true of all. */
 static void merge(Db *db, int64_t id, int64_t target, int64_t parent) {
     db_run(db,
            "UPDATE process AS p SET folded = max(p.folded, 1) + max(o.folded, 1), pid = 0,"
+           " wait_tid = 0, wait_ns = 0,"
            " start_ns = min(p.start_ns, o.start_ns), end_ns = max(p.end_ns, o.end_ns),"
            " span_class = ?3, cpu_ns = coalesce(p.cpu_ns + o.cpu_ns, p.cpu_ns, o.cpu_ns),"
            " max_rss_bytes = coalesce(max(p.max_rss_bytes, o.max_rss_bytes), p.max_rss_bytes,"

@@ -96,11 +96,11 @@ static const char TABLES[] =
     /* A ProcessRow; comm and exe are strings. parent is 0 and end_ns, cpu_ns and max_rss_bytes are
      * NULL where unknown. arguments is from text_quote_arguments(), or NULL. After a loss, an id
      * that another row refers to may be missing here. folded is 0, or how many processes the row
-     * stands for. */
+     * stands for. wait_tid and wait_ns are its ParentWait. */
     "CREATE TABLE process(id INTEGER PRIMARY KEY, run INT, parent INT, pid INT, ppid INT, uid INT,"
     " comm INT, exe INT, cgroup INT, state INT, status INT, span_class INT, start_ns INT,"
     " end_ns INT, cpu_ns INT, max_rss_bytes INT, arguments_truncated INT, arguments TEXT,"
-    " folded INT);"
+    " folded INT, wait_tid INT, wait_ns INT);"
     "CREATE INDEX process_by_span ON process(span_class, start_ns);"
 
     /* frames is from pack_stack(), and ending a StackEnd. A stack may be there more than once. */

@@ -141,14 +141,15 @@ void snapshot_file_process(SnapshotFile *file, const StoredProcess *process) {
                          ? 0
                          : schema_span_class(process->end_ns - process->start_ns);
     db_run(file->db,
-           "INSERT INTO process VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           "INSERT INTO process"
+           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_INT(process->id), DB_INT(process->run), DB_INT(process->parent), DB_INT(process->pid),
            DB_INT(process->ppid), DB_INT(process->uid), DB_INT(process->comm), DB_INT(process->exe),
            DB_INT(process->cgroup), DB_INT(process->state), DB_INT(process->status),
            DB_INT(span_class), DB_INT(process->start_ns), unless(process->end_ns, STORED_TIME_MAX),
            unless(process->cpu_ns, -1), unless(process->max_rss_bytes, -1),
            DB_INT(process->arguments_truncated), DB_TEXT(process->arguments),
-           DB_INT(process->folded));
+           DB_INT(process->folded), DB_INT(process->wait.tid), DB_INT(process->wait.duration_ns));
 }
 
 void snapshot_file_segment(SnapshotFile *file, const StoredSegment *segment) {

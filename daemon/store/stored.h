@@ -114,6 +114,7 @@ typedef struct StoredProcess {
     const char *arguments;         /* may be NULL */
     bool arguments_truncated;
     uint64_t folded;
+    ParentWait wait;
 } StoredProcess;
 
 typedef struct StoredContext {

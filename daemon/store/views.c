@@ -61,7 +61,9 @@ static const char PROCESSES[] =
     " " RFC3339(WALL("p.start_ns")) " AS start, " WALL("p.start_ns") " AS start_ns,"
     " iif(p.state IN (1, 2), p.end_ns - p.start_ns, NULL) AS duration_ns,"
     " iif(p.state = 1, p.status, NULL) AS exit_code, iif(p.state = 2, p.status, NULL) AS signal,"
-    " p.cpu_ns, p.max_rss_bytes, max(p.folded, 1) AS count"
+    " p.cpu_ns, p.max_rss_bytes, max(p.folded, 1) AS count,"
+    " nullif(p.wait_tid, 0) AS parent_wait_tid,"
+    " iif(p.wait_tid, min(p.wait_ns, p.end_ns - p.start_ns), NULL) AS parent_wait_ns"
     " FROM process p LEFT JOIN run r ON r.id = p.run LEFT JOIN cgroup g ON g.id = p.cgroup;";
 
 static const char STACKS[] =

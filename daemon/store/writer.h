@@ -59,6 +59,7 @@ typedef struct ProcessEnd {
     int64_t id, start_ns, end_ns, cpu_ns, max_rss_bytes;
     ProcessState state;
     int status;
+    ParentWait wait;
     bool forgotten;
 } ProcessEnd;
 

@@ -187,6 +187,9 @@ static void on_exit_event(Tracker *tracker, const Event *event) {
     int status = event->exit.wait_status;
     process->row.status = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status);
     process_set_counts(process, event);
+    /* Whoever adopts an orphan is not the parent on record. */
+    if (event->ppid == process->row.ppid)
+        process->row.wait = (ParentWait){event->exit.waiter_tid, event->exit.waited_ns};
     processes_end(&tracker->processes, process,
                   WIFSIGNALED(status) ? PROCESS_KILLED : PROCESS_EXITED, event->time_ns);
 }

@@ -62,7 +62,8 @@ typedef struct ExitRecord {
     __u64 cpu_ns;
     __u64 max_rss_pages;
     __u32 wait_status;
-    __u32 unused;
+    __s32 waiter_tid; /* the thread of @ppid that was blocked for this exit, or 0 */
+    __u64 waited_ns;
 } ExitRecord;
 
 enum {
