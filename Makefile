@@ -83,6 +83,24 @@ $(SKELETON): $(BUILD)/obj/profd.bpf.o
 	@mkdir -p $(@D)
 	$(BPFTOOL) gen skeleton $< name profd_bpf >$@
 
+# The HTML report's page, as the bytes of a C array. Views build on the first files.
+REPORT := cli/export/report
+REPORT_FIRST := $(addprefix $(REPORT)/,report.css ui.js model.js shell.js)
+REPORT_LAST := $(wildcard $(REPORT)/main.js)
+REPORT_VIEWS := $(filter-out $(REPORT_FIRST) $(REPORT_LAST), \
+	$(sort $(wildcard $(REPORT)/*.css $(REPORT)/*.js)))
+
+$(BUILD)/generated/report-page.html: $(REPORT)/assemble.sh $(REPORT)/page.html $(REPORT_FIRST) \
+		$(REPORT_VIEWS) $(REPORT_LAST)
+	@mkdir -p $(@D)
+	$^ >$@
+
+$(BUILD)/generated/report-page.inc: $(BUILD)/generated/report-page.html
+	od -An -v -tu1 $< | sed 's/[0-9][0-9]*/&,/g' >$@
+
+$(BUILD)/obj/cli/export/html.o $(BUILD)/lint/cli/export/html.c.tidy: \
+	$(BUILD)/generated/report-page.inc
+
 clean:
 	rm -rf $(BUILD)
 

@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "export/html.h"
 #include "export/outfile.h"
 #include "pager.h"
 #include "timestamp.h"
@@ -18,7 +19,7 @@ static int parse_normalize(const char *text, void *field, Error *error) {
 static const Option options[] = {
     {"normalize", 0, "HOW", parse_normalize, FIELD(normalize),
      "share of CPU time (default), rate per second, or none"},
-    {"output", 'o', "FILE", option_text, FIELD(diff_output), "Write to FILE.txt or FILE.json"},
+    {"output", 'o', "FILE", option_text, FIELD(diff_output), "Write to FILE.txt, .json or .html"},
     {0},
 };
 static const OptionGroup group = {"Options", options, NULL};
@@ -130,10 +131,14 @@ static bool has_extension(const char *path, const char *extension) {
     return endswith(path, extension) || endswith(path, compressed);
 }
 
+static bool wants_html(const Invocation *invocation) {
+    return invocation->diff_output && has_extension(invocation->diff_output, ".html");
+}
+
 static int check_output(const char *path, const Sides *sides, Error *error) {
     if (strchr(basename(path), '.') && !has_extension(path, ".txt") &&
-        !has_extension(path, ".json"))
-        return error_with_cure(error, -EUSAGE, "Name it *.txt or *.json.",
+        !has_extension(path, ".json") && !has_extension(path, ".html"))
+        return error_with_cure(error, -EUSAGE, "Name it *.txt, *.json or *.html.",
                                "cannot tell the format of a diff from the name %s", path);
     int r = 0;
     for (DiffSide i = 0; r >= 0 && i < DIFF_SIDES; i++)
@@ -152,6 +157,8 @@ static int write_diff(const Invocation *invocation, const Profile *a, const Prof
     _cleanup_(diff_freep) Diff *diff = diff_new(a, b, &top, invocation->normalize);
     bool json = invocation->json || (path && has_extension(path, ".json"));
     __auto_type print = json ? diff_write_json : diff_write_text;
+    if (wants_html(invocation))
+        print = html_write_diff;
     if (!path) {
         _cleanup_(pager_closep) FILE *out = pager_open(!invocation->no_pager && !json);
         print(out, diff, invocation->operands.items);
@@ -175,6 +182,11 @@ static int run(Invocation *invocation, Error *error) {
     if (invocation->top.key == TOP_TIME)
         return error_with_cure(error, -EUSAGE, "Use profctl top --by time on each side.",
                                "diff cannot go --by time");
+    if (wants_html(invocation) &&
+        (invocation->json || invocation->top.key != TOP_FUNCTION || invocation->top.callers))
+        return error_with_cure(error, -EUSAGE, "Leave those out, or name it *.txt or *.json.",
+                               "an HTML diff compares whole stacks of functions, so it does not go "
+                               "with --json, --by or --callers");
     top_options_select(&invocation->top, &invocation->read.selection);
 
     _cleanup_(sides_done) Sides sides = {0};

@@ -32,14 +32,18 @@ static void add_side(Diff *diff, DiffSide side, Profile *names) {
     }
 }
 
-static double normalized(const Diff *diff, const DiffRow *row, DiffSide side) {
+int64_t diff_divisor(const Diff *diff, DiffSide side) {
     const int64_t divisors[DIFF_NORMALIZE_COUNT] = {
         [DIFF_SHARE] = diff->tops[side]->totals.cpu_ns,
         [DIFF_RATE] = diff->recorded_ns[side],
         [DIFF_NONE] = 1,
     };
+    return divisors[diff->normalize];
+}
+
+static double normalized(const Diff *diff, const DiffRow *row, DiffSide side) {
     int64_t ns = diff->options.inclusive ? row->sides[side].total_ns : row->sides[side].self_ns;
-    int64_t divisor = divisors[diff->normalize];
+    int64_t divisor = diff_divisor(diff, side);
     return divisor > 0 ? (double)ns / (double)divisor : 0;
 }
 

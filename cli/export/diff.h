@@ -41,6 +41,9 @@ Diff *diff_new(const Profile *a, const Profile *b, const TopOptions *options,
 void diff_free(Diff *diff);
 DEFINE_CLEANUP(Diff *, diff_free)
 
+/* What CPU time on @side is divided by. */
+int64_t diff_divisor(const Diff *diff, DiffSide side);
+
 /* "new" or "gone" if only B or only A has it, even as a caller; else "". */
 const char *diff_row_state(const DiffRow *row);
 

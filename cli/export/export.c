@@ -23,6 +23,8 @@ const ExportFormat export_formats[] = {
     {"top", PATTERNS("*.txt"), "less", "", .want_lines = true, .write = top_write},
     {"folded", PATTERNS("*.folded"), "flamegraph.pl", "(or open it in speedscope)",
      .want_lines = true, .write = folded_write},
+    {"html", PATTERNS("*.html"), "xdg-open", "(or any browser; it needs no network)",
+     .want_times = true, .want_processes = true, .want_lines = true, .write = html_write},
     {"snapshot", PATTERNS("*.profd"), "profctl top -i", "", .want_times = true,
      .want_processes = true, .want_lines = true, .write_file = snapshot_write},
     {"callgrind", PATTERNS("callgrind.out*", "*.callgrind", "+([!.])"), "kcachegrind",
