@@ -3,7 +3,8 @@
 #include "verb.h"
 
 static const Option options[] = {
-    {"tree", 0, NULL, option_flag, FIELD(ps.tree), "Show each process under its parent"},
+    {"tree", 0, NULL, option_flag, FIELD(ps.tree),
+     "Show each process under its parent, and the critical path"},
     {"failed", 0, NULL, option_flag, FIELD(ps.failed),
      "Only those that were killed or did not exit 0"},
     {0},
@@ -19,8 +20,8 @@ static int run(Invocation *invocation, Error *error) {
 
     _cleanup_(pager_closep) FILE *out = pager_open(!invocation->no_pager && !invocation->json);
     PsOptions ps = invocation->ps;
-    /* A pager scrolls sideways, so it gets whole command lines. */
-    ps.columns = out == stdout ? terminal_columns(STDOUT_FILENO) : 0;
+    /* A pager scrolls sideways, so it gets whole command lines; but a tree is for a glance. */
+    ps.columns = out == stdout || ps.tree ? terminal_columns(STDOUT_FILENO) : 0;
     ps.color = terminal_has_color(STDOUT_FILENO);
     size_t listed = (invocation->json ? ps_write_json : ps_write_text)(out, profile, &ps);
     return reading_check_empty(&invocation->read, listed, "processes", error);

@@ -103,6 +103,14 @@ void grid_add_bar(Grid *grid, double share, int width) {
     grid_add(grid, buffer_string(&bar));
 }
 
+size_t grid_last_room(const Grid *grid) {
+    size_t used = 0;
+    for (size_t i = 0; i + 1 < grid->n_columns; i++)
+        if (grid->columns[i].title)
+            used += grid->widths[i] + GAP;
+    return grid->width == 0 ? SIZE_MAX : grid->width - MIN(used, grid->width);
+}
+
 /* Narrows the widest column that may be cut, until all fit. */
 static void fit_widths(Grid *grid) {
     size_t total = 0;

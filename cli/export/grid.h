@@ -31,4 +31,7 @@ void grid_add(Grid *grid, const char *text);
 void grid_add_styled(Grid *grid, const char *text, const char *style);
 /* A cell with a bar, which is @width long at a @share of 1. */
 void grid_add_bar(Grid *grid, double share, int width);
+/* What the other columns, as wide as their cells so far, leave for the last; SIZE_MAX if nothing is
+ * cut. */
+size_t grid_last_room(const Grid *grid);
 void grid_write(Grid *grid, FILE *out);

@@ -4,14 +4,18 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "export/abridge.h"
 #include "export/grid.h"
 #include "export/process.h"
 #include "export/summary.h"
+#include "profile/critical.h"
 
 /* Deeper levels show their number, so that a long chain cannot make the output quadratic. */
 #define INDENT_MAX 24
 /* On a narrower terminal, the command needs the room more than user and memory do. */
 #define DETAIL_COLUMNS_MIN 110
+/* A tree's branches take room too. */
+#define TREE_DETAIL_COLUMNS_MIN 150
 
 typedef struct Entry {
     uint32_t process, depth;
@@ -71,6 +75,9 @@ static Entries list_entries(const Profile *profile, const PsOptions *options, bo
 typedef struct Printer {
     const Profile *profile;
     Grid *grid;
+    const PsOptions *options;
+    const bool *critical; /* by process; NULL if the path is not shown */
+    size_t room;          /* for the command, with its branch */
     UserNames users;
     bool open[INDENT_MAX + 1]; /* by depth: whether more siblings follow */
 } Printer;
@@ -94,13 +101,20 @@ static void add_command(Printer *printer, const Entry *entry, const ProfileProce
     append_branch(printer, &text, entry);
     if (process->folded > 0)
         buffer_printf(&text, "%" PRIu64 " x ", process->folded);
-    if (process->has_command && process->command)
-        buffer_puts(&text, profile_string(printer->profile, process->command));
-    else
+    const char *command = profile_string(printer->profile, process->command);
+    size_t indent = 2 * (size_t)MIN(entry->depth, INDENT_MAX);
+    if (!process->has_command || !*command)
         buffer_printf(&text, "[%s]", profile_string(printer->profile, process->comm));
+    else if (printer->options->tree)
+        abridge_command(&text, command, printer->room - MIN(indent, printer->room),
+                        grid_can_draw(printer->grid) ? "…" : "...");
+    else
+        buffer_puts(&text, command);
     if (process->command_truncated)
         buffer_puts(&text, " [truncated]");
-    grid_add(printer->grid, text.items);
+    bool critical = printer->critical && printer->critical[entry->process];
+    grid_add_styled(printer->grid, critical ? "*" : "", "1;33");
+    grid_add_styled(printer->grid, text.items, critical ? "1" : NULL);
 }
 
 static void add_number(Grid *grid, int32_t number) {
@@ -132,6 +146,43 @@ static void add_row(Printer *printer, const Entry *entry) {
     add_command(printer, entry, process);
 }
 
+static Grid *fill_grid(Printer *printer, const Entries *entries, const GridColumn *columns,
+                       size_t n_columns) {
+    printer->grid =
+        grid_new(columns, n_columns, printer->options->columns, printer->options->color);
+    ARRAY_FOREACH(entry, *entries)
+        add_row(printer, entry);
+    return printer->grid;
+}
+
+static void write_table(FILE *out, Printer *printer, const Entries *entries) {
+    const PsOptions *options = printer->options;
+    bool fits_tree = options->tree && options->columns > 0;
+    bool wide = options->columns == 0 ||
+                options->columns >= (options->tree ? TREE_DETAIL_COLUMNS_MIN : DETAIL_COLUMNS_MIN);
+    const GridColumn columns[] = {
+        {"PID", .right = true},
+        {options->tree ? NULL : "PPID", .right = true, .style = "2"},
+        {wide ? "USER" : NULL, .fit = GRID_CUT_END},
+        {fits_tree && options->columns < DETAIL_COLUMNS_MIN ? NULL : "START", .style = "2"},
+        {"ELAPSED", .right = true},
+        {"CPU", .right = true},
+        {wide ? "MAX RSS" : NULL, .right = true},
+        {"STATUS", .fit = GRID_WHOLE},
+        {printer->critical ? "" : NULL, .fit = GRID_WHOLE},
+        {"COMMAND", .fit = GRID_CUT_END},
+    };
+    printer->room = SIZE_MAX;
+    if (fits_tree) {
+        _cleanup_(grid_freep) Grid *trial =
+            fill_grid(printer, entries, columns, ELEMENTSOF(columns));
+        printer->room = grid_last_room(trial);
+    }
+    _cleanup_(grid_freep) Grid *grid = fill_grid(printer, entries, columns, ELEMENTSOF(columns));
+    grid_write(grid, out);
+    user_names_done(&printer->users);
+}
+
 size_t ps_write_text(FILE *out, const Profile *profile, const PsOptions *options) {
     _cleanup_array_ Buffer header = {0};
     summary_source(&header, profile);
@@ -144,26 +195,17 @@ size_t ps_write_text(FILE *out, const Profile *profile, const PsOptions *options
         return 0;
     }
 
-    bool wide = options->columns == 0 || options->columns >= DETAIL_COLUMNS_MIN;
-    const GridColumn columns[] = {
-        {"PID", .right = true},
-        {options->tree ? NULL : "PPID", .right = true, .style = "2"},
-        {wide ? "USER" : NULL, .fit = GRID_CUT_END},
-        {"START", .style = "2"},
-        {"ELAPSED", .right = true},
-        {"CPU", .right = true},
-        {wide ? "MAX RSS" : NULL, .right = true},
-        {"STATUS", .fit = GRID_WHOLE},
-        {"COMMAND", .fit = GRID_CUT_END},
-    };
-    _cleanup_(grid_freep) Grid *grid =
-        grid_new(columns, ELEMENTSOF(columns), options->columns, options->color);
-    Printer printer = {.profile = profile, .grid = grid};
+    _cleanup_free_ bool *critical = options->tree ? critical_path(profile) : NULL;
+    size_t on_path = 0;
     ARRAY_FOREACH(entry, entries)
-        add_row(&printer, entry);
-    user_names_done(&printer.users);
+        on_path += critical && critical[entry->process];
+    /* A path of one process tells nothing. */
+    Printer printer = {
+        .profile = profile, .options = options, .critical = on_path > 1 ? critical : NULL};
     fputc('\n', out);
-    grid_write(grid, out);
+    write_table(out, &printer, &entries);
+    if (printer.critical)
+        fputs("\n* The critical path: the chain of processes that set the wall time.\n", out);
     return entries.n;
 }
 
@@ -182,6 +224,7 @@ static void write_arguments(Json *json, const Profile *profile, const ProfilePro
 
 size_t ps_write_json(FILE *out, const Profile *profile, const PsOptions *options) {
     _cleanup_array_ Entries entries = list_entries(profile, options, false);
+    _cleanup_free_ bool *critical = critical_path(profile);
     Json json = {.out = out};
     json_object_begin(&json, NULL);
     summary_json_source(&json, profile);
@@ -193,6 +236,9 @@ size_t ps_write_json(FILE *out, const Profile *profile, const PsOptions *options
         json_object_begin(&json, NULL);
         process_json_members(&json, profile, process);
         write_arguments(&json, profile, process);
+        json_bool(&json, "critical", critical[entry->process]);
+        json_int_or_null(&json, "parent_wait_ns",
+                         process->wait.tid ? process->wait.duration_ns : -1);
         json_object_end(&json);
     }
     json_array_end(&json);

@@ -13,6 +13,7 @@
 #include "export/process.h"
 #include "export/summary.h"
 #include "export/timeline.h"
+#include "export/waits.h"
 
 /* Above the kernel's PID_MAX_LIMIT, so never a true number. */
 #define FIRST_MADE_UP_ID 10000000
@@ -42,6 +43,8 @@ typedef struct Trace {
     Buffer slices;
     Calls calls;
     ARRAY(int64_t) ends_us;
+    Waits waits;
+    ARRAY(Lane) wait_lanes; /* by track */
 } Trace;
 
 static int32_t claim_id(Trace *trace, Map *used, int32_t id) {
@@ -154,6 +157,16 @@ static void add_track(Trace *trace, const TimelineTrack *track) {
     ARRAY_PUSH(trace->middles, middle);
 }
 
+static void add_waits(Trace *trace) {
+    trace->waits = waits_lay_out(trace->timeline);
+    ARRAY_FOREACH(track, trace->waits.tracks) {
+        Lane lane = {trace->lifetimes[track->process].lane.pid, trace->next_id++};
+        _cleanup_free_ char *name = xasprintf("waits [%" PRId32 "]", track->tid);
+        write_name(trace, "thread_name", lane, name);
+        ARRAY_PUSH(trace->wait_lanes, lane);
+    }
+}
+
 static void add_heads(Trace *trace) {
     const Labels *labels = &trace->timeline->labels;
     for (uint32_t label = 0; label < labels_count(labels); label++) {
@@ -234,6 +247,16 @@ static void write_process(Trace *trace, size_t index) {
     json_object_end(&trace->json);
 }
 
+static void write_wait(Trace *trace, const WaitSlice *wait) {
+    const ProfileProcess *child = &trace->profile->processes.items[wait->child];
+    _cleanup_free_ char *title = process_title(trace->profile, child);
+    _cleanup_free_ char *name = xasprintf("wait for %s", title);
+    slice_begin(trace, "wait", name, trace->wait_lanes.items[wait->track], wait->start_us,
+                wait->end_us);
+    json_int(&trace->json, "child", child->pid);
+    arguments_end(trace);
+}
+
 /* Writes a slice for each call that begins with @piece. It lasts until a piece does not share it.
  */
 static void write_piece(Trace *trace, const TimelinePiece *piece) {
@@ -268,12 +291,12 @@ static void write_piece(Trace *trace, const TimelinePiece *piece) {
         fwrite_unlocked(slices->items, 1, slices->n, trace->json.out);
 }
 
-/* Merges gaps, processes, arrows and pieces, each of which is in order of time. */
+/* Merges gaps, processes, arrows, waits and pieces, each of which is in order of time. */
 static void write_slices(Trace *trace) {
     const Profile *profile = trace->profile;
     const Timeline *timeline = trace->timeline;
     const ProfileSpan *gaps = profile->source.gaps.items;
-    for (size_t gap = 0, process = 0, arrow = 0, piece = 0;;) {
+    for (size_t gap = 0, process = 0, arrow = 0, piece = 0, wait = 0;;) {
         int64_t gap_us =
             gap < profile->source.gaps.n ? timeline_us(timeline, gaps[gap].since_ns) : INT64_MAX;
         int64_t process_us =
@@ -282,7 +305,11 @@ static void write_slices(Trace *trace) {
             arrow < profile->processes.n ? trace->lifetimes[arrow].start_us - 1 : INT64_MAX;
         int64_t piece_us =
             piece < timeline->pieces.n ? timeline->pieces.items[piece].start_us : INT64_MAX;
-        if (piece_us < MIN(MIN(gap_us, process_us), arrow_us))
+        int64_t wait_us =
+            wait < trace->waits.slices.n ? trace->waits.slices.items[wait].start_us : INT64_MAX;
+        if (wait_us < MIN(MIN(gap_us, process_us), MIN(arrow_us, piece_us)))
+            write_wait(trace, &trace->waits.slices.items[wait++]);
+        else if (piece_us < MIN(MIN(gap_us, process_us), arrow_us))
             write_piece(trace, &timeline->pieces.items[piece++]);
         else if (arrow_us < MIN(gap_us, process_us))
             write_arrow(trace, arrow++);
@@ -300,6 +327,8 @@ static void trace_done(Trace *trace) {
         free(head->items);
     ARRAY_FOREACH(middle, trace->middles)
         free(middle->items);
+    waits_done(&trace->waits);
+    ARRAY_FREE(trace->wait_lanes);
     ARRAY_FREE(trace->heads);
     ARRAY_FREE(trace->middles);
     ARRAY_FREE(trace->slices);
@@ -327,6 +356,7 @@ void trace_write(FILE *out, const Profile *profile, _unused_ const ExportOptions
     add_lifetimes(&trace);
     ARRAY_FOREACH(track, timeline->tracks)
         add_track(&trace, track);
+    add_waits(&trace);
     add_heads(&trace);
     write_recording(&trace);
     write_slices(&trace);

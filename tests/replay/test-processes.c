@@ -32,6 +32,20 @@ static void a_short_process_is_written_once_with_its_final_counts(void **state) 
     assert_string_equal(child->command, "a --token [redacted] ");
 }
 
+static void the_wait_of_one_that_adopts_an_orphan_is_not_the_parents(void **state) {
+    Replay *replay = *state;
+    replay_fork(replay, 0, 1);
+    replay_fork(replay, 1, 2);
+    replay_fork(replay, 2, 3);
+    replay_event(replay, (Event){EVENT_EXIT, .pid = 2, .ppid = 1,
+                                 .exit = {.waiter_tid = 1, .waited_ns = 7}});
+    replay_event(replay, (Event){EVENT_EXIT, .pid = 3, .ppid = 1,
+                                 .exit = {.waiter_tid = 1, .waited_ns = 9}});
+    replay_settle(replay);
+    assert_int_equal(replay->processes[2].row.wait.duration_ns, 7);
+    assert_int_equal(replay->processes[3].row.wait.tid, 0);
+}
+
 static void a_reused_pid_is_another_process(void **state) {
     Replay *replay = *state;
     replay_fork(replay, 0, 2);
@@ -120,6 +134,7 @@ static void lost_rows_are_written_again_with_their_sessions(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         REPLAY_TEST(a_short_process_is_written_once_with_its_final_counts),
+        REPLAY_TEST(the_wait_of_one_that_adopts_an_orphan_is_not_the_parents),
         REPLAY_TEST(a_reused_pid_is_another_process),
         REPLAY_TEST(a_fork_shows_its_parents_command_until_it_execs),
         REPLAY_TEST(a_scan_and_the_events_see_one_process),

@@ -108,15 +108,15 @@ static void ps_draws_a_tree(_unused_ void **state) {
                      4);
     assert_contains(
         printed_text(&printed),
-        "PID  USER  START     ELAPSED     CPU  MAX RSS  STATUS   COMMAND\n"
-        " 10  root  22:13:20      1 s  1.0 ms        -  running  make -x\n"
-        " 11  root  22:13:20   8.0 ms  1.0 ms        -  exit 0   |-sh -x\n"
-        " 13  root  22:13:20   5.0 ms  1.0 ms        -  SIGKILL  | `-cc '' $'\\x1b\\xff'\n"
-        " 12  root  22:13:20   2.0 ms  1.0 ms        -  exit 0   `-[ld]\n");
+        "PID  USER  START     ELAPSED     CPU  MAX RSS  STATUS      COMMAND\n"
+        " 10  root  22:13:20      1 s  1.0 ms        -  running     make -x\n"
+        " 11  root  22:13:20   8.0 ms  1.0 ms        -  exit 0   *  |-sh -x\n"
+        " 13  root  22:13:20   5.0 ms  1.0 ms        -  SIGKILL  *  | `-cc '' $'\\x1b\\xff'\n"
+        " 12  root  22:13:20   2.0 ms  1.0 ms        -  exit 0      `-[ld]\n");
 
     PsOptions failed = {.tree = true, .failed = true};
     assert_int_equal(ps_write_text(printed_begin(&printed), profile, &failed), 3);
-    assert_contains(printed_text(&printed), "SIGKILL    `-cc");
+    assert_contains(printed_text(&printed), "SIGKILL  *    `-cc");
 }
 
 static void ps_json_keeps_signal_and_code_apart(_unused_ void **state) {
@@ -131,7 +131,7 @@ static void ps_json_keeps_signal_and_code_apart(_unused_ void **state) {
         "\"cgroup\":null,\"unit\":null,\"container\":null,\"state\":\"killed\","
         "\"start\":\"2023-11-14T22:13:20.003000000Z\",\"end\":\"2023-11-14T22:13:20.008000000Z\","
         "\"exit_code\":null,\"signal\":9,\"cpu_ns\":1000000,\"max_rss_bytes\":null,\"count\":1,"
-        "\"argv\":[\"cc\",\"\",\"\\u001b\\\\xff\"]}]}\n");
+        "\"argv\":[\"cc\",\"\",\"\\u001b\\\\xff\"],\"critical\":true,\"parent_wait_ns\":null}]}\n");
 }
 
 static void a_long_chain_of_processes_prints_in_linear_space(_unused_ void **state) {

@@ -1,0 +1,63 @@
+#include "export/abridge.h"
+
+#include "base/text.h"
+
+typedef enum Brevity {
+    BREVITY_PROGRAM,
+    BREVITY_PATHS,
+    BREVITY_OPTIONS,
+} Brevity;
+
+/* Scripts, URLs and assignments have slashes too, but their last part says nothing. */
+static const char *last_part(const char *word) {
+    const char *slash = strrchr(word, '/');
+    return slash && slash[1] && !strpbrk(word, " \t\n=:;|") ? slash + 1 : word;
+}
+
+static void append_word(Buffer *buffer, const char *word) {
+    _cleanup_array_ Buffer quoted = {0};
+    text_quote_arguments(&quoted, word, strlen(word) + 1);
+    buffer_puts(buffer, buffer_string(&quoted));
+}
+
+/* Which options take a value is unknown, so a word after one stays only if it looks like a file or
+ * a script. -c and -o stay, as they tell what the next word is. */
+static bool is_minor(const char *word, const char *before) {
+    if (word[0] == '-')
+        return !streq(word, "-c") && !streq(word, "-o");
+    return before[0] == '-' && !streq(before, "-c") && !streq(before, "-o") &&
+           !strpbrk(last_part(word), ". ");
+}
+
+static void append_abridged(Buffer *buffer, const Buffer *words, Brevity brevity,
+                            const char *ellipsis) {
+    const char *before = words->items;
+    append_word(buffer, last_part(before));
+    bool skipping = false;
+    for (size_t at = strlen(before) + 1; at < words->n; at += strlen(before) + 1) {
+        const char *word = words->items + at;
+        bool skip = brevity >= BREVITY_OPTIONS && is_minor(word, before);
+        const char *kept = brevity >= BREVITY_PATHS && word[0] != '-' ? last_part(word) : word;
+        if (skip && !skipping) {
+            buffer_printf(buffer, " %s", ellipsis);
+        } else if (!skip) {
+            buffer_printf(buffer, " %s%s", kept != word ? ellipsis : "", kept != word ? "/" : "");
+            append_word(buffer, kept);
+        }
+        skipping = skip;
+        before = word;
+    }
+}
+
+void abridge_command(Buffer *buffer, const char *command, size_t room, const char *ellipsis) {
+    _cleanup_array_ Buffer words = {0};
+    text_unquote_arguments(&words, command);
+    buffer_string(&words);
+    size_t start = buffer->n;
+    for (Brevity brevity = BREVITY_PROGRAM; brevity <= BREVITY_OPTIONS; brevity++) {
+        buffer->n = start;
+        append_abridged(buffer, &words, brevity, ellipsis);
+        if (buffer->n - start <= room)
+            return;
+    }
+}
