@@ -8,6 +8,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "identity.h"
+#include "keeper.h"
+#include "terminal-loan.h"
 
 /* Senders such as timeout(1) signal both us and our group, so two may be one request. */
 #define TERMINATIONS_BEFORE_KILL 3
@@ -17,11 +19,21 @@ struct Command {
     Identity *identity; /* NULL: ours */
     sigset_t caught, original_mask;
     sighandler_t original_on_child;
-    pid_t pid; /* 0 before the fork, and once it is reaped */
+    int64_t timeout_ns; /* 0: none, and no keeper */
+    pid_t child;        /* the command or its keeper; 0 before the fork, and once it is reaped */
+    pid_t pid;
     int pidfd;
+    int keeper;  /* it sends the pid, takes a byte to start the clock, and sends its report */
     int channel; /* a byte lets the child go; it answers with an errno, or hangs up by exec */
     int64_t start_ns;
+    TerminalLoan terminal;
 };
+
+Command *command_new_as_us(const char *const *argv) {
+    Command *command = NEW(Command);
+    *command = (Command){.argv = argv, .pidfd = -1, .keeper = -1, .channel = -1};
+    return command;
+}
 
 int command_new(const char *const *argv, const char *user, Command **ret, Error *error) {
     Identity *identity = NULL;
@@ -29,22 +41,32 @@ int command_new(const char *const *argv, const char *user, Command **ret, Error 
     if (r < 0)
         return r;
 
-    *ret = NEW(Command);
-    **ret = (Command){.argv = argv, .identity = identity, .pidfd = -1, .channel = -1};
+    *ret = command_new_as_us(argv);
+    (*ret)->identity = identity;
     return 0;
 }
 
 void command_free(Command *command) {
     closep(&command->channel);
     closep(&command->pidfd);
-    if (command->pid > 0)
-        TEMP_FAILURE_RETRY(waitpid(command->pid, NULL, 0));
+    closep(&command->keeper);
+    if (command->child > 0)
+        TEMP_FAILURE_RETRY(waitpid(command->child, NULL, 0));
     identity_freep(&command->identity);
     free(command);
 }
 
+bool command_changes_user(const Command *command) {
+    return command->identity;
+}
+
+void command_set_timeout(Command *command, int64_t timeout_ns) {
+    command->timeout_ns = timeout_ns == NS_INFINITY ? 0 : timeout_ns;
+}
+
 void command_catch_signals(Command *command) {
-    static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE, SIGCHLD};
+    static const int signals[] = {SIGINT,  SIGTERM, SIGHUP,  SIGQUIT, SIGUSR1,
+                                  SIGUSR2, SIGALRM, SIGPIPE, SIGCHLD};
     sigemptyset(&command->caught);
     for (size_t i = 0; i < ELEMENTSOF(signals); i++)
         sigaddset(&command->caught, signals[i]);
@@ -71,6 +93,52 @@ static int run_child(const Command *command, int channel) {
     return COMMAND_EXIT_CANNOT_RUN;
 }
 
+static pid_t fork_held(const Command *command, int channel) {
+    pid_t pid = fork();
+    if (pid == 0) {
+        close(command->channel);
+        _exit(run_child(command, channel));
+    }
+    return pid;
+}
+
+/* It reaps nothing before the byte comes, so the pid that it sends stays the command's. */
+static void run_keeper(const Command *command, int channel, int link) {
+    keeper_prepare();
+    pid_t pid = fork_held(command, channel);
+    if (pid < 0)
+        return;
+    close(channel);
+    close(command->channel);
+    send(link, &pid, sizeof(pid), MSG_NOSIGNAL);
+
+    char go;
+    bool released = TEMP_FAILURE_RETRY(read(link, &go, sizeof(go))) > 0;
+    KeeperReport report = keeper_watch(pid, released ? command->timeout_ns : NS_INFINITY);
+    send(link, &report, sizeof(report), MSG_NOSIGNAL);
+}
+
+/* Returns the command's pid, or -1 with errno set. */
+static pid_t fork_kept(Command *command, int channel) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
+        return -1;
+    command->keeper = ends[0];
+    command->child = fork();
+    if (command->child == 0) {
+        close(command->keeper);
+        run_keeper(command, channel, ends[1]);
+        _exit(EXIT_SUCCESS);
+    }
+    close(ends[1]);
+
+    pid_t pid;
+    if (TEMP_FAILURE_RETRY(read(command->keeper, &pid, sizeof(pid))) == sizeof(pid))
+        return pid;
+    errno = EAGAIN; /* one of the two forks failed */
+    return -1;
+}
+
 int command_fork(Command *command, Error *error) {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
@@ -78,11 +146,10 @@ int command_fork(Command *command, Error *error) {
     _cleanup_close_ int child_end = ends[1];
     command->channel = ends[0];
 
-    command->pid = fork();
-    if (command->pid == 0) {
-        close(command->channel);
-        _exit(run_child(command, child_end));
-    }
+    if (command->timeout_ns > 0)
+        command->pid = fork_kept(command, child_end);
+    else
+        command->pid = command->child = fork_held(command, child_end);
     command->pidfd = command->pid < 0 ? -1 : pidfd_open(command->pid, 0);
     if (command->pidfd < 0)
         return error_set(error, -errno, "cannot start a process for %s: %m", command->argv[0]);
@@ -109,6 +176,10 @@ int command_release(Command *command, Error *error) {
     int report = 0;
     pass_early_interrupt(command);
     command->start_ns = clock_boot_ns();
+    if (command->keeper >= 0) {
+        command->terminal = terminal_loan_begin();
+        send(command->keeper, "", 1, MSG_NOSIGNAL);
+    }
     if (send(command->channel, "", 1, MSG_NOSIGNAL) < 0 ||
         TEMP_FAILURE_RETRY(read(command->channel, &report, sizeof(report))) <= 0)
         return 0; /* it runs, or was killed: command_wait() tells which */
@@ -136,10 +207,11 @@ static int signal_to_pass(int number) {
     return number == SIGINT && ignored ? SIGTERM : number;
 }
 
-CommandEnd command_wait(Command *command) {
+/* Passes signals on until our child has ended, and returns its status. */
+static int wait_for_child(Command *command) {
     int status = 0;
     unsigned terminations = 0;
-    while (waitpid(command->pid, &status, WNOHANG) == 0) {
+    while (waitpid(command->child, &status, WNOHANG) == 0) {
         siginfo_t info;
         int number = sigwaitinfo(&command->caught, &info);
         if (number < 0 || number == SIGCHLD || number == SIGPIPE)
@@ -151,10 +223,30 @@ CommandEnd command_wait(Command *command) {
         command_signal(command, insistent ? SIGKILL : signal_to_pass(number));
         command_signal(command, SIGCONT);
     }
-    command->pid = 0;
+    command->child = 0;
+    return status;
+}
+
+CommandEnd command_wait(Command *command) {
+    /* A keeper that was killed leaves no report, and its own status stands. */
+    KeeperReport report = {.status = wait_for_child(command)};
+    if (command->keeper >= 0)
+        recv(command->keeper, &report, sizeof(report), MSG_DONTWAIT);
+    if (report.timed_out)
+        terminal_loan_reclaim(&command->terminal);
+
+    int status = report.status;
     return (CommandEnd){
         .exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -1,
         .signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0,
         .elapsed_ns = clock_boot_ns() - command->start_ns,
+        .timed_out = report.timed_out,
+        .killed = report.killed,
     };
+}
+
+int command_end_status(const CommandEnd *end) {
+    if (end->timed_out)
+        return COMMAND_EXIT_TIMED_OUT;
+    return end->signal ? COMMAND_EXIT_SIGNAL_BASE + end->signal : end->exit_code;
 }

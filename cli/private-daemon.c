@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <libgen.h>
 #include <poll.h>
 #include <profd/control.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -21,13 +23,25 @@
 
 struct PrivateDaemon {
     char *directory, *socket;
-    pid_t pid;
+    char *state; /* within the directory, and closed to other users */
+    pid_t pid, janitor;
     bool keep_state;
 };
 
-static int make_directory(PrivateDaemon *daemon, Error *error) {
+static bool anyone_can_reach(const char *directory) {
+    _cleanup_free_ char *copy = realpath(directory, NULL);
+    struct stat status;
+    for (char *path = copy; path && stat(path, &status) == 0 && (status.st_mode & S_IXOTH);
+         path = dirname(path))
+        if (streq(path, "/"))
+            return true;
+    return false;
+}
+
+static int make_directory(PrivateDaemon *daemon, bool for_other_user, Error *error) {
     const char *parent = getenv("TMPDIR");
-    if (!parent || parent[0] != '/' || strlen(parent) > TMPDIR_LENGTH_MAX)
+    if (!parent || parent[0] != '/' || strlen(parent) > TMPDIR_LENGTH_MAX ||
+        (for_other_user && !anyone_can_reach(parent)))
         parent = P_tmpdir;
 
     _cleanup_free_ char *directory = xasprintf("%s/profd-record-XXXXXX", parent);
@@ -35,8 +49,48 @@ static int make_directory(PrivateDaemon *daemon, Error *error) {
         return error_with_cure(error, -errno, "Set $TMPDIR to a directory that can be written.",
                                "cannot make a directory in %s: %m", parent);
     daemon->socket = xasprintf("%s/control", directory);
+    daemon->state = xasprintf("%s/state", directory);
     daemon->directory = TAKE_PTR(directory);
+    if (mkdir(daemon->state, 0700) < 0)
+        return error_set(error, -errno, "cannot make the directory %s: %m", daemon->state);
     return 0;
+}
+
+/* The command may change its user at any time, and should still reach the socket for marks. */
+static int open_directory(const PrivateDaemon *daemon, Error *error) {
+    if (chmod(daemon->socket, 0600) < 0 || chmod(daemon->directory, 0711) < 0)
+        return error_set(error, -errno, "cannot set the permissions of %s: %m", daemon->directory);
+    return 0;
+}
+
+static int remove_entry(const char *path, _unused_ const struct stat *status, _unused_ int type,
+                        _unused_ struct FTW *walk) {
+    if (remove(path) < 0)
+        log_warning("cannot remove %s: %m", path);
+    return 0;
+}
+
+static void remove_directory(const PrivateDaemon *daemon) {
+    nftw(daemon->directory, remove_entry, REMOVE_OPEN_DIRECTORIES,
+         FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+}
+
+/* A process that removes the directory once both we and the daemon are gone. It gets that far only
+ * if we are killed. */
+static pid_t start_janitor(const PrivateDaemon *daemon, int daemon_pidfd) {
+    _cleanup_close_ int our_pidfd = pidfd_open(getpid(), 0);
+    pid_t pid = our_pidfd < 0 ? -1 : fork();
+    if (pid != 0)
+        return pid;
+
+    /* What kills us by process group or by name must miss it. */
+    setsid();
+    prctl(PR_SET_NAME, "profd-janitor");
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){our_pidfd, POLLIN, 0}, 1, -1));
+    pidfd_send_signal(daemon_pidfd, SIGKILL, NULL, 0); /* nobody will read what it would flush */
+    TEMP_FAILURE_RETRY(poll(&(struct pollfd){daemon_pidfd, POLLIN, 0}, 1, -1));
+    remove_directory(daemon);
+    _exit(EXIT_SUCCESS);
 }
 
 static void run_daemon(const PrivateDaemon *daemon, const char *program, const char *notify_path,
@@ -56,7 +110,7 @@ static void run_daemon(const PrivateDaemon *daemon, const char *program, const c
     setenv("NOTIFY_SOCKET", notify_path, 1);
     setenv("PROFD_LOG_LEVEL", "warning", 0);
     execl(program, "profd", "--config", "/dev/null", "--set", "Frequency=0", "--set", "KeepFree=0",
-          "--socket", daemon->socket, "--state-dir", daemon->directory, NULL);
+          "--socket", daemon->socket, "--state-dir", daemon->state, NULL);
     log_error("cannot run %s: %m", program);
 }
 
@@ -74,7 +128,7 @@ static bool wait_until_ready(int notify_fd, int pidfd) {
 
 static int spawn(PrivateDaemon *daemon, const char *program, Error *error) {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof(address.sun_path), "%s/notify", daemon->directory);
+    snprintf(address.sun_path, sizeof(address.sun_path), "%s/notify", daemon->state);
     _cleanup_close_ int notify_fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (notify_fd < 0 || bind(notify_fd, (struct sockaddr *)&address, sizeof(address)) < 0)
         return error_set(error, -errno, "cannot listen on %s: %m", address.sun_path);
@@ -88,22 +142,25 @@ static int spawn(PrivateDaemon *daemon, const char *program, Error *error) {
     _cleanup_close_ int pidfd = daemon->pid < 0 ? -1 : pidfd_open(daemon->pid, 0);
     if (pidfd < 0)
         return error_set(error, -errno, "cannot start %s: %m", program);
+    daemon->janitor = start_janitor(daemon, pidfd);
     if (!wait_until_ready(notify_fd, pidfd))
         return error_with_cure(error, -ECHILD, "To see what this host or user lacks: profctl check",
                                "no profd is running, and a private one could not start");
     return 0;
 }
 
-int private_daemon_start(PrivateDaemon **ret, Error *error) {
+int private_daemon_start(bool for_other_user, PrivateDaemon **ret, Error *error) {
     _cleanup_free_ char *program = program_find_daemon();
     if (!program)
         return error_with_cure(error, -ENOENT, "Install it beside profctl or in $PATH.",
                                "no profd is running, and the program profd cannot be found");
 
     _cleanup_(private_daemon_freep) PrivateDaemon *daemon = NEW(PrivateDaemon);
-    int r = make_directory(daemon, error);
+    int r = make_directory(daemon, for_other_user, error);
     if (r >= 0)
         r = spawn(daemon, program, error);
+    if (r >= 0)
+        r = open_directory(daemon, error);
     if (r < 0)
         return r;
 
@@ -119,25 +176,23 @@ void private_daemon_keep_state(PrivateDaemon *daemon) {
     daemon->keep_state = true;
 }
 
-static int remove_entry(const char *path, _unused_ const struct stat *status, _unused_ int type,
-                        _unused_ struct FTW *walk) {
-    if (remove(path) < 0)
-        log_warning("cannot remove %s: %m", path);
-    return 0;
+static void end_child(pid_t pid, int number) {
+    if (pid <= 0)
+        return;
+    kill(pid, number);
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 }
 
 void private_daemon_free(PrivateDaemon *daemon) {
-    if (daemon->pid > 0) {
-        kill(daemon->pid, SIGTERM);
-        TEMP_FAILURE_RETRY(waitpid(daemon->pid, NULL, 0));
-    }
+    end_child(daemon->pid, SIGTERM);
+    if (daemon->directory && !daemon->keep_state)
+        remove_directory(daemon);
+    end_child(daemon->janitor, SIGKILL);
     if (daemon->keep_state)
         log_error("the recording is kept; read it with -i %s/" CONTROL_DATABASE_NAME,
-                  daemon->directory);
-    else if (daemon->directory)
-        nftw(daemon->directory, remove_entry, REMOVE_OPEN_DIRECTORIES,
-             FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
+                  daemon->state);
     free(daemon->directory);
     free(daemon->socket);
+    free(daemon->state);
     free(daemon);
 }

@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "command.h"
 #include "export/summary.h"
+#include "mark-socket.h"
 #include "private-daemon.h"
 #include "terminal.h"
 #include "verb.h"
@@ -27,6 +28,8 @@ typedef struct Recording {
 static const Option options[] = {
     {"output", 'o', "OUTPUT", option_texts, FIELD(output.paths),
      "Save here; may repeat (profd-TIMESTAMP.profd)"},
+    {"timeout", 0, "T", option_span, FIELD(timeout_ns),
+     "End it and its descendants after T, and save"},
     {"user", 0, "USER", option_text, FIELD(user), "Run it as USER (under sudo: the caller)"},
     {0},
 };
@@ -73,17 +76,25 @@ static int recording_plan(Recording *recording, Error *error) {
     return r;
 }
 
+static int recording_connect_to(Recording *recording, const char *socket, Error *error) {
+    int r = client_connect(socket, &recording->client, error);
+    if (r >= 0)
+        mark_socket_export(socket);
+    return r;
+}
+
 static int recording_connect(Recording *recording, Error *error) {
-    int r = client_connect(recording->invocation->socket, &recording->client, error);
+    int r = recording_connect_to(recording, recording->invocation->socket, error);
     if (r != -ECONNREFUSED)
         return r;
-    r = private_daemon_start(&recording->daemon, error);
+    r = private_daemon_start(command_changes_user(recording->command), &recording->daemon, error);
     if (r < 0)
         return r;
-    return client_connect(private_daemon_socket(recording->daemon), &recording->client, error);
+    return recording_connect_to(recording, private_daemon_socket(recording->daemon), error);
 }
 
 static int recording_start(Recording *recording, Error *error) {
+    command_set_timeout(recording->command, recording->invocation->timeout_ns);
     command_catch_signals(recording->command);
     int r = recording_connect(recording, error);
     if (r >= 0)
@@ -142,6 +153,7 @@ static void recording_print_json(const Recording *recording) {
     json_string(&json, "session", recording->daemon ? NULL : recording->session);
     json_int_or_null(&json, "exit_code", recording->end.exit_code);
     json_int_or_null(&json, "signal", recording->end.signal ?: -1);
+    json_bool(&json, "timed_out", recording->end.timed_out);
     json_int(&json, "elapsed_ns", recording->end.elapsed_ns);
     summary_json_members(&json, recording->profile);
     json_array_begin(&json, "outputs");
@@ -156,7 +168,11 @@ static void recording_print_json(const Recording *recording) {
 
 static void recording_print_text(const Recording *recording) {
     const CommandEnd *end = &recording->end;
-    if (end->signal)
+    if (end->timed_out)
+        fprintf(stderr, "\nThe command reached its timeout of %s, and %s.\n",
+                units_span(recording->invocation->timeout_ns).text,
+                end->killed ? "what did not quit when asked was killed" : "quit when asked");
+    else if (end->signal)
         fprintf(stderr, "\nThe command was ended by signal %d (%s) after %s.\n", end->signal,
                 strsignal(end->signal), units_span(end->elapsed_ns).text);
     else
@@ -194,11 +210,7 @@ static int recording_finish(Recording *recording, Error *error) {
         recording_print_json(recording);
     else if (!recording->invocation->quiet)
         recording_print_text(recording);
-    if (!saved)
-        return recording_keep(recording);
-
-    const CommandEnd *end = &recording->end;
-    return end->signal ? COMMAND_EXIT_SIGNAL_BASE + end->signal : end->exit_code;
+    return saved ? command_end_status(&recording->end) : recording_keep(recording);
 }
 
 static int run(Invocation *invocation, Error *error) {
@@ -223,11 +235,11 @@ static int run(Invocation *invocation, Error *error) {
 
 const Verb verb_record = {
     .name = "record",
-    .synopsis = "[CAPTURE] [SYMBOLS] [-o OUTPUT]... [--user USER] -- COMMAND...",
+    .synopsis = "[CAPTURE] [SYMBOLS] [-o OUTPUT]... [--timeout T] [--user USER] -- COMMAND...",
     .summary = "Run a command, and profile it and its descendants",
     .description = "With --pid, --unit or --cgroup, it profiles those while the command runs.\n"
-                   "It needs no running daemon. It exits with the command's status, 125 if it\n"
-                   "fails itself, and 126 or 127 if the command cannot run.",
+                   "It needs no running daemon. It exits with the command's status, 124 on\n"
+                   "--timeout, 125 if it fails itself, and 126 or 127 if the command cannot run.",
     .groups = {&group, &capture_group, &output_group, &symbols_group},
     .operand = "a command: profctl record -- make",
     .max_operands = SIZE_MAX,

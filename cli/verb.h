@@ -24,6 +24,7 @@ typedef struct Invocation {
     const char *diff_output;
     PsOptions ps;
     const char *user;
+    int64_t timeout_ns; /* of record; 0 unless given */
 } Invocation;
 
 /* For an Option's offset. */
@@ -47,4 +48,4 @@ typedef struct Verb {
 } Verb;
 
 extern const Verb verb_start, verb_stop, verb_record, verb_save, verb_top, verb_ps, verb_diff,
-    verb_sql, verb_list, verb_delete, verb_status, verb_check;
+    verb_sql, verb_list, verb_delete, verb_status, verb_check, verb_mark;

@@ -75,7 +75,7 @@ struct profd_mark_header {
 extern "C" {
 #endif
 
-/* Names that end in an underscore are private to this file. */
+/* Names that end in an underscore are private to profd. */
 
 /* syscall(2), which <unistd.h> hides from strict C. */
 extern long profd_mark_syscall_(long number, ...) __asm__("syscall");
