@@ -34,5 +34,6 @@ lint-python:
 
 lint-js: $(NODE_TOOLS)
 	$(BUILD)/node/node_modules/.bin/eslint --max-warnings 0 $(call sources,js mjs)
+	$(BUILD)/node/node_modules/.bin/tsc --project cli/export/report
 
 -include $(wildcard $(TIDY_STAMPS:%=%.d))

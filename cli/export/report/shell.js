@@ -9,8 +9,8 @@
  * @typedef {object} View
  * @property {string} id
  * @property {string} title
- * @property {(element: HTMLElement, model: any) => void} create
- * @property {(model: any) => boolean} [applies] whether this report has the view; by default it has
+ * @property {(element: HTMLElement, model: Model) => void} create
+ * @property {(model: Model) => boolean} [applies] whether this report has the view; by default it has
  * @property {string[][]} [keys] for the help: each a key and what it does
  *
  * @typedef {object} Selected
@@ -31,10 +31,10 @@ const Report = (() => {
     const selection = {range: null, process: null};
     const events = new EventTarget();
     const prefersDark = matchMedia('(prefers-color-scheme: dark)');
-    /** @type {any} */
+    /** @type {Model} */
     let model;
 
-    /** @param {'selection' | 'theme'} name @param {() => void} listener */
+    /** @param {'selection' | 'theme' | 'search'} name @param {EventListener} listener */
     const on = (name, listener) => events.addEventListener(name, listener);
 
     /** @param {Partial<Selected>} change */
@@ -64,6 +64,12 @@ const Report = (() => {
             shown.made = true;
             shown.view.create(shown.panel, model);
         }
+    }
+
+    /** Turns to the flame graph, and searches there. @param {string} query */
+    function search(query) {
+        show('flame');
+        events.dispatchEvent(new CustomEvent('search', {detail: query}));
     }
 
     /** @param {string} selector @returns {HTMLElement | null} */
@@ -138,7 +144,7 @@ const Report = (() => {
         event.preventDefault();
     }
 
-    /** @param {any} decoded the model */
+    /** @param {Model} decoded */
     function start(decoded) {
         model = decoded;
         setTheme(prefersDark.matches);
@@ -160,5 +166,5 @@ const Report = (() => {
     /** @param {View} view */
     const addView = view => void views.push(view);
 
-    return {addView, selection, select, on, show, isDark, start};
+    return {addView, selection, select, on, show, search, isDark, start};
 })();

@@ -44,6 +44,59 @@ const Ui = (() => {
         return made;
     }
 
+    /** Enter and Escape hand the focus on; Escape also empties the box.
+     * @param {string} label @param {() => void} changed @param {HTMLElement} next */
+    function searchBox(label, changed, next) {
+        const box = element('input', {
+            type: 'search', placeholder: `${label} (/)`, 'aria-label': label, spellcheck: 'false',
+            title: 'Text, an "exact name" or a /regular expression/',
+        });
+        box.addEventListener('input', changed);
+        box.addEventListener('keydown', event => dispatchKey(event, {
+            Enter: () => next.focus(),
+            Escape: () => {
+                box.value = '';
+                changed();
+                next.focus();
+            },
+        }));
+        return box;
+    }
+
+    /** What a search box asks for: text in any case, an "exact name" or a /regular expression/.
+     * @param {HTMLInputElement} box @param {HTMLElement} note emptied, or told what is wrong
+     * @returns {((name: string) => boolean) | null} */
+    function query({value}, note) {
+        const inner = value.slice(1, -1), lower = value.toLowerCase();
+        note.textContent = '';
+        if (/^".+"$/s.test(value))
+            return name => name === inner;
+        if (!/^\/.+\/$/s.test(value))
+            return value ? name => name.toLowerCase().includes(lower) : null;
+        try {
+            const pattern = new RegExp(inner);
+            return name => pattern.test(name);
+        } catch (error) {
+            note.textContent = /** @type {Error} */ (error).message;
+            return null;
+        }
+    }
+
+    /** @param {KeyboardEvent} event @param {Record<string, () => void>} actions by key */
+    function dispatchKey(event, actions) {
+        if (event.ctrlKey || event.metaKey || event.altKey || !actions[event.key])
+            return;
+        event.preventDefault();
+        actions[event.key]();
+    }
+
+    /** Scrolls just enough to show a row.
+     * @param {HTMLElement} scroller @param {number} top @param {number} height */
+    function reveal(scroller, top, height) {
+        scroller.scrollTop =
+            Math.min(top, Math.max(scroller.scrollTop, top + height - scroller.clientHeight));
+    }
+
     /** The theme's value of a custom property of report.css. @param {string} name without "--" */
     const color = name =>
         getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
@@ -92,6 +145,9 @@ const Ui = (() => {
     /** @param {number} value */
     const count = value => integers.format(Math.round(value));
 
+    /** @param {number} value */
+    const samples = value => `${count(value)} sample${value === 1 ? '' : 's'}`;
+
     /** @param {number} part @param {number} whole */
     function percent(part, whole) {
         const value = whole ? 100 * part / whole : 0;
@@ -122,6 +178,6 @@ const Ui = (() => {
         };
     }
 
-    return {element, byId, button, toggle, color, surface, shorten, showTooltip, hideTooltip, count,
-            percent, duration, coalesce};
+    return {element, byId, button, toggle, searchBox, query, dispatchKey, reveal, color, surface,
+            shorten, showTooltip, hideTooltip, count, samples, percent, duration, coalesce};
 })();

@@ -1,0 +1,96 @@
+/* How a flame graph looks: its colours, its legend, and the drawing of its boxes. */
+'use strict';
+
+/** @typedef {{frame: Frame, x: number, width: number}} Box x and width are shares of the graph */
+
+/* exported FlamePaint */
+const FlamePaint = (() => {
+    const ROW_PX = 18;
+    const PADDING_PX = 4;
+    // Objects take turns at these. None is warm: orange is the kernel's, and red a warning.
+    const OBJECT_HUES = [212, 158, 262, 188, 105, 300, 235, 75];
+    const KERNEL_HUE = 32, MORE_HUE = 4, LESS_HUE = 214, MARK_HUE = 355, GREY_HUE = 218;
+
+    /** @param {number} hue @param {number} saturation
+     * @param {number} strength how far it stands out from the background, in percent */
+    function tint(hue, saturation, strength) {
+        return Report.isDark() ? `hsl(${hue} ${saturation * 0.62}% ${13 + strength}%)`
+                               : `hsl(${hue} ${saturation}% ${100 - strength}%)`;
+    }
+
+    /** @param {number} change from -1, gone, to 1, new */
+    const changeTint = change => tint(change > 0 ? MORE_HUE : LESS_HUE,
+                                      Math.min(85, 170 * Math.abs(change)),
+                                      10 + 20 * Math.abs(change));
+
+    /** @param {Model} model */
+    function legend(model) {
+        const entries = model.diff ?
+            [['less in B', changeTint(-1)], ['same', changeTint(0)], ['more in B', changeTint(1)]] :
+            [['user, by object', tint(OBJECT_HUES[0], 66, 20)], ['kernel', tint(KERNEL_HUE, 92, 24)],
+             ['cut or no stack', tint(MARK_HUE, 80, 22)]];
+        return entries.map(([label, color]) => {
+            const swatch = Ui.element('i');
+            swatch.style.background = color;
+            return Ui.element('span', {}, swatch, label);
+        });
+    }
+
+    /** @param {Model} model */
+    function palette(model) {
+        const {length, object, kernel, mark} = model.functions;
+        const objects = new Set(object.filter((_, fn) => !kernel[fn] && !mark[fn]));
+        const hues = new Map([...objects].map((each, turn) =>
+            [each, OBJECT_HUES[turn % OBJECT_HUES.length]]));
+
+        /** @param {Frame} frame */
+        return ({key, a, b}) => {
+            if (model.diff)
+                return changeTint((b - a) / (Math.max(a, b) || 1));
+            if (key < 0 || key >= length)
+                return tint(GREY_HUE, 16, 14);
+            if (mark[key])
+                return tint(MARK_HUE, 80, 22);
+            const shade = key * 5 % 7; // tells neighbours of one object apart
+            return kernel[key] ? tint(KERNEL_HUE, 92, 21 + shade)
+                               : tint(hues.get(object[key]) ?? 0, 62, 16 + shade);
+        };
+    }
+
+    /** @param {Model} model @param {HTMLCanvasElement} canvas */
+    function painter(model, canvas) {
+        const fill = palette(model);
+
+        /** @param {Box[]} boxes
+         * @param {{scroll: number, zoom: Frame, cursor: Frame | null, matches: Uint8Array | null}} view */
+        return (boxes, {scroll, zoom, cursor, matches}) => {
+            const {context, width, height} = Ui.surface(canvas);
+            const letter = context.measureText('m').width, ink = Ui.color('text');
+            /** @param {number} px */
+            const snap = px => Math.round(px * devicePixelRatio) / devicePixelRatio;
+
+            for (const {frame, x, width: share} of boxes) {
+                const top = snap(frame.depth * ROW_PX - scroll);
+                if (top < -ROW_PX || top > height)
+                    continue;
+                const left = snap(x * width), span = snap((x + share) * width) - left;
+                const faded = matches ? !matches[frame.key] : frame.depth < zoom.depth;
+                context.globalAlpha = faded ? 0.3 : 1;
+                context.fillStyle = fill(frame);
+                context.fillRect(left, top, span > 3 ? span - 1 : span, ROW_PX - 1);
+
+                context.globalAlpha = faded ? 0.55 : 1;
+                context.fillStyle = context.strokeStyle = ink;
+                const room = (span - 2 * PADDING_PX) / letter;
+                if (room >= 3)
+                    context.fillText(Ui.shorten(Calls.keyName(model, frame.key), room),
+                                     left + PADDING_PX, top + ROW_PX / 2, span - PADDING_PX);
+                context.globalAlpha = 1;
+                if (frame === cursor)
+                    context.strokeRect(left + 0.5, top + 0.5, Math.max(1, span - 2), ROW_PX - 2);
+            }
+        };
+    }
+
+    return {ROW_PX, legend, painter};
+})();
