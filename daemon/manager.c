@@ -34,7 +34,7 @@
 struct Barrier {
     Barrier *prev, *next;
     int64_t time_ns, patience_ns;
-    bool drained;
+    bool drained, has_asked_jits;
     void (*done)(void *userdata);
     void *userdata;
 };
@@ -108,9 +108,13 @@ void manager_barrier(Manager *manager, int64_t patience_ns, void (*done)(void *u
     sd_event_source_set_time(manager->timer, 1);
 }
 
-static bool barrier_is_passed(const Manager *manager, const Barrier *barrier, int64_t now_ns) {
+static bool barrier_is_passed(Manager *manager, Barrier *barrier, int64_t now_ns) {
     int64_t waited_ns = now_ns - barrier->time_ns;
     if (!barrier->drained || !tracker_has_sent_samples(manager->tracker, barrier->time_ns))
+        return waited_ns > barrier->patience_ns;
+    if (!TAKE_VALUE(barrier->has_asked_jits, true))
+        tracker_ask_jits(manager->tracker, now_ns);
+    if (tracker_is_asking_jits(manager->tracker))
         return waited_ns > barrier->patience_ns;
     return tracker_has_final_counts(manager->tracker, now_ns - FINAL_COUNTS_NS, barrier->time_ns);
 }
@@ -163,6 +167,10 @@ static int on_capture_ready(_unused_ sd_event_source *source, _unused_ int fd,
 static void on_answer(const FileAnswer *answer, void *userdata) {
     Manager *manager = userdata;
     tracker_answer(manager->tracker, answer, clock_wall_ns() - clock_boot_ns());
+}
+
+static void on_jit_answer(const JitAnswer *answer, void *userdata) {
+    tracker_answer_jit(((Manager *)userdata)->tracker, answer);
 }
 
 static void read_cpu_time(TrackedProcess *process, _unused_ void *userdata) {
@@ -275,6 +283,9 @@ int manager_new(sd_event *event, Config *config, Capture *capture, const char *s
     int r = loader_new(event, cache_directory, config->max_size_bytes / UPKEEP_CACHE_SHARE,
                        on_answer, manager, &manager->loader, error);
     if (r >= 0)
+        r = jit_loader_new(event, loader_library(manager->loader), on_jit_answer, manager,
+                           &manager->jit_loader, error);
+    if (r >= 0)
         r = manager_open_store(manager, state_directory, error);
     if (r < 0)
         return r;
@@ -301,6 +312,7 @@ void manager_free(Manager *manager) {
     while (manager->barriers)
         free(TAKE_VALUE(manager->barriers, manager->barriers->next));
     capture_free(manager->capture);
+    jit_loader_free(manager->jit_loader);
     loader_free(manager->loader);
     tracker_free(manager->tracker);
     store_close(manager->store);

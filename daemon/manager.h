@@ -5,6 +5,7 @@
 
 #include "capture/capture.h"
 #include "config.h"
+#include "load/jit-loader.h"
 #include "load/loader.h"
 #include "store/store.h"
 #include "tally.h"
@@ -23,6 +24,7 @@ typedef struct Manager {
     Capture *capture;
     Tracker *tracker;
     Loader *loader;
+    JitLoader *jit_loader;
     Store *store;
     Sink sink;
     uint64_t generation; /* the store's, as the tracker knows it */

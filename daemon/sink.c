@@ -51,6 +51,10 @@ static void sink_request_file(void *userdata, const FileRequest *request) {
     loader_submit(((Manager *)userdata)->loader, request);
 }
 
+static void sink_request_jit(void *userdata, const JitRequest *request) {
+    jit_loader_submit(((Manager *)userdata)->jit_loader, request);
+}
+
 static void sink_find_process(void *userdata, int32_t pid) {
     capture_find(((Manager *)userdata)->capture, pid);
 }
@@ -67,6 +71,7 @@ Sink sink_for_manager(Manager *manager) {
         .forget_process = sink_forget_process,
         .session_process = sink_session_process,
         .request_file = sink_request_file,
+        .request_jit = sink_request_jit,
         .find_process = sink_find_process,
     };
 }

@@ -6,9 +6,10 @@ int io_read_file(int directory_fd, const char *path, size_t limit_bytes, Buffer 
     buffer->n = 0;
     buffer_puts(buffer, "");
     _cleanup_close_ int fd = openat(directory_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    if (fd < 0)
-        return -errno;
+    return fd < 0 ? -errno : io_read_all(fd, limit_bytes, buffer);
+}
 
+int io_read_all(int fd, size_t limit_bytes, Buffer *buffer) {
     while (buffer->n < limit_bytes) {
         char block[16 * KIB];
         ssize_t size = read(fd, block, MIN(sizeof(block), limit_bytes - buffer->n));

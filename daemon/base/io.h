@@ -5,4 +5,6 @@
 
 /* Replaces the contents of @buffer with at most @limit_bytes of the file. */
 int io_read_file(int directory_fd, const char *path, size_t limit_bytes, Buffer *buffer);
+/* Appends, until the end or until @buffer holds @limit_bytes. */
+int io_read_all(int fd, size_t limit_bytes, Buffer *buffer);
 int io_write_all(int fd, const void *data, size_t size);

@@ -58,6 +58,7 @@ typedef struct FrameRow {
     uint64_t address;  /* for a caller, its return address minus one */
     uint64_t function; /* where its function starts; equal to @address if that is unknown */
     const char *name;  /* demangled */
+    bool renames;      /* it replaces a name that the frame has, which otherwise stands */
 } FrameRow;
 
 typedef enum ProcessState {

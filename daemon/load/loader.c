@@ -184,6 +184,10 @@ void loader_submit(Loader *loader, const FileRequest *request) {
     }
 }
 
+Library *loader_library(const Loader *loader) {
+    return loader->library;
+}
+
 void loader_set_cache_budget(Loader *loader, uint64_t budget_bytes) {
     cache_set_budget(loader->library->cache, budget_bytes);
     if (loader_cache_size_bytes(loader) > budget_bytes)

@@ -22,5 +22,8 @@ DEFINE_CLEANUP(Loader *, loader_free)
 /* Copies the request. Past a deadline it is answered with -ETIMEDOUT. */
 void loader_submit(Loader *loader, const FileRequest *request);
 
+/* What the loader shares with others that run the worker. */
+struct Library *loader_library(const Loader *loader);
+
 void loader_set_cache_budget(Loader *loader, uint64_t budget_bytes);
 uint64_t loader_cache_size_bytes(const Loader *loader);

@@ -80,7 +80,7 @@ static int64_t renew_frame(Store *store, const FrameRow *frame, int64_t name) {
     int64_t used_s = sqlite3_column_int64(row, 2);
     sqlite3_reset(row);
 
-    if (stored_name == 0 && name != 0)
+    if (stored_name != name && (stored_name == 0 || frame->renames))
         db_run(db, "UPDATE frame SET function = ?, name = ? WHERE id = ?", DB_INT(frame->function),
                DB_INT(name), DB_INT(id));
     else if (stored_name != name)

@@ -81,7 +81,7 @@ static uint64_t object_store_frame(Object *object, uint64_t file_offset) {
         object->id = sink->object(sink->userdata, &row);
     }
 
-    FrameRow frame = {object->id, file_offset, file_offset, ""};
+    FrameRow frame = {object->id, file_offset, file_offset, "", false};
     uint64_t rule = 0;
     if (object->table && table_address(object->table, file_offset, &frame.address)) {
         frame.name = table_find_function(object->table, frame.address, &frame.function);

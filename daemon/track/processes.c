@@ -36,6 +36,7 @@ static void processes_free_one(Processes *processes, Process *process) {
     HASH_DELETE(hh, *table, process); // NOLINT(clang-analyzer-*)
     image_unref(process->image);
     address_space_unref(process->space);
+    jit_unref(process->jit);
     free(process->cgroup);
     free(process);
 }
@@ -107,6 +108,7 @@ void processes_end(Processes *processes, Process *process, ProcessState state, i
     process->row.end_ns = process->seen_ns = MAX(end_ns, process->row.start_ns);
     HASH_ADD(hh, processes->ended, key, sizeof(process->key), process);
     process_set_space(process, NULL, true);
+    jit_unref(TAKE_PTR(process->jit));
     processes_touch(processes, process);
 }
 

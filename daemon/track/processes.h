@@ -5,6 +5,7 @@
 #include <uthash.h>
 
 #include "track/address-space.h"
+#include "track/jit.h"
 
 /* What an exec loaded. A fork shares its parent's. */
 typedef struct Image {
@@ -34,6 +35,10 @@ typedef struct Process {
     char *cgroup;
     Image *image;
 
+    int64_t title_due_ns; /* from when a sample has its command line read again; or 0 */
+    bool may_be_retitled;
+
+    Jit *jit; /* NULL until it maps memory for generated code */
     AddressSpace *space;
     bool space_is_known;  /* every mapping since its exec, or since /proc was read, is there */
     bool awaits_exe;      /* an exec has begun, and its first file is the program */

@@ -14,9 +14,8 @@ struct Waiting {
     size_t size_bytes;
     EventSample sample;
     SampleRow row;
-    int32_t pid, ppid;
-    AddressSpace *space;
-    uint64_t data[]; /* what @sample and @row point to */
+    StackOwner owner; /* with references of its own */
+    uint64_t data[];  /* what @sample and @row point to */
 };
 
 static void samples_emit(Samples *samples, unsigned slot, SampleRow *row, const Stack *stack) {
@@ -58,7 +57,8 @@ static Waiting *waiting_new(const EventSample *sample, const SampleRow *row) {
 static void samples_remove(Samples *samples, Waiting *waiting) {
     DL_DELETE(samples->waiting, waiting);
     samples->waiting_bytes -= waiting->size_bytes;
-    address_space_unref(waiting->space);
+    address_space_unref(waiting->owner.space);
+    jit_unref(waiting->owner.jit);
     free(waiting);
 }
 
@@ -67,11 +67,10 @@ void samples_done(Samples *samples) {
         samples_remove(samples, samples->waiting);
 }
 
-void samples_add(Samples *samples, const EventSample *sample, SampleRow *row, int32_t pid,
-                 int32_t ppid, AddressSpace *space) {
+void samples_add(Samples *samples, const EventSample *sample, SampleRow *row,
+                 const StackOwner *owner) {
     bool may_wait = samples->waiting_bytes < WAITING_BUDGET_BYTES;
-    const Stack *stack =
-        stack_build(samples->builder, sample, &(StackOwner){pid, ppid, space}, may_wait);
+    const Stack *stack = stack_build(samples->builder, sample, owner, may_wait);
     if (!stack->awaited) {
         samples_emit(samples, sample->slot, row, stack);
         return;
@@ -79,16 +78,15 @@ void samples_add(Samples *samples, const EventSample *sample, SampleRow *row, in
 
     Waiting *waiting = waiting_new(sample, row);
     waiting->awaited = stack->awaited;
-    waiting->pid = pid;
-    waiting->ppid = ppid;
-    waiting->space = address_space_ref(space);
+    waiting->owner = *owner;
+    address_space_ref(owner->space);
+    jit_ref(owner->jit);
     DL_APPEND(samples->waiting, waiting);
     samples->waiting_bytes += waiting->size_bytes;
 }
 
 static void samples_retry(Samples *samples, Waiting *waiting, bool may_wait) {
-    StackOwner owner = {waiting->pid, waiting->ppid, waiting->space};
-    const Stack *stack = stack_build(samples->builder, &waiting->sample, &owner, may_wait);
+    const Stack *stack = stack_build(samples->builder, &waiting->sample, &waiting->owner, may_wait);
     waiting->awaited = stack->awaited;
     if (stack->awaited)
         return;

@@ -18,8 +18,8 @@ typedef struct Samples {
 void samples_done(Samples *samples);
 
 /* @row lacks only its stack. */
-void samples_add(Samples *samples, const EventSample *sample, SampleRow *row, int32_t pid,
-                 int32_t ppid, AddressSpace *space);
+void samples_add(Samples *samples, const EventSample *sample, SampleRow *row,
+                 const StackOwner *owner);
 /* Goes on with those that waited for @answered. */
 void samples_resume(Samples *samples, const void *answered);
 /* Sends all that wait, cut where their tables are missing. */

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/file.h"
+#include "base/jit.h"
 #include "base/row.h"
 
 typedef struct Sink {
@@ -23,4 +24,6 @@ typedef struct Sink {
     void (*request_file)(void *userdata, const FileRequest *request);
     /* Asks for an EVENT_FOUND. */
     void (*find_process)(void *userdata, int32_t pid);
+    /* Each is answered later, with tracker_answer_jit(). */
+    void (*request_jit)(void *userdata, const JitRequest *request);
 } Sink;

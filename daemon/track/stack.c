@@ -11,7 +11,8 @@
 struct StackBuilder {
     const Sink *sink;
     Kernel *kernel;
-    Map kernel_frames, anonymous_frames; /* by address, the id plus one */
+    Map kernel_frames; /* by address, the id plus one */
+    uint32_t unknown_frame, generated_frame;
     Stack stack;
 };
 
@@ -30,7 +31,7 @@ void stack_builder_free(StackBuilder *builder) {
 
 void stack_builder_forget_ids(StackBuilder *builder) {
     map_clear(&builder->kernel_frames);
-    map_clear(&builder->anonymous_frames);
+    builder->unknown_frame = builder->generated_frame = 0;
 }
 
 void stack_builder_kernel_code(StackBuilder *builder, const Event *event) {
@@ -41,8 +42,7 @@ void stack_builder_kernel_code(StackBuilder *builder, const Event *event) {
 
 void stack_builder_refresh(StackBuilder *builder) {
     if (kernel_refresh(builder->kernel) ||
-        map_size_bytes(&builder->kernel_frames) + map_size_bytes(&builder->anonymous_frames) >
-            FRAMES_BUDGET_BYTES)
+        map_size_bytes(&builder->kernel_frames) > FRAMES_BUDGET_BYTES)
         stack_builder_forget_ids(builder);
 }
 
@@ -67,18 +67,16 @@ static uint32_t kernel_frame(StackBuilder *builder, uint64_t address) {
     return cached - 1;
 }
 
-/* Code with no file has no functions to tell apart: a mapping is one frame, and so is all that lies
- * in none. */
-static uint32_t anonymous_frame(StackBuilder *builder, const Mapping *mapping) {
-    uint64_t address = mapping ? mapping->start : 0;
-    uint64_t cached = map_get(&builder->anonymous_frames, address);
-    if (cached == 0) {
-        ObjectRow object = {OBJECT_ANONYMOUS, mapping ? "[anon]" : "[unknown]", .build_id = ""};
-        FrameRow frame = {.address = address, .function = address, .name = ""};
-        cached = store_frame(builder->sink, &object, &frame) + UINT64_C(1);
-        map_put(&builder->anonymous_frames, address, cached);
-    }
-    return cached - 1;
+/* One frame for all code of which nothing can be told. */
+static uint32_t placeholder_frame(StackBuilder *builder, uint32_t *cached, const char *name) {
+    if (*cached == 0)
+        *cached = store_frame(builder->sink, &(ObjectRow){OBJECT_ANONYMOUS, name, .build_id = ""},
+                              &(FrameRow){.name = ""});
+    return *cached;
+}
+
+static uint32_t unknown_frame(StackBuilder *builder) {
+    return placeholder_frame(builder, &builder->unknown_frame, "[unknown]");
 }
 
 /* One pass over a sample's user frames. */
@@ -108,7 +106,7 @@ static bool walk_enter_mapping(Walk *walk, uint64_t address) {
     if (!mapping) {
         /* The innermost address is real. A further one may be anything that lay on the stack. */
         if (stack->depth == walk->first)
-            stack->frames[stack->depth++] = anonymous_frame(walk->builder, NULL);
+            stack->frames[stack->depth++] = unknown_frame(walk->builder);
         return walk_stop(walk, STACK_CUT_NO_MAPPING);
     }
     if (!mapping->claim)
@@ -128,6 +126,17 @@ static bool walk_enter_mapping(Walk *walk, uint64_t address) {
     return walk_stop(walk, STACK_CUT_OVERLOAD);
 }
 
+/* JITs that keep code and data apart run it from a memfd, which is no ELF file. */
+static bool walk_is_in_generated_code(const Walk *walk) {
+    return !walk->object || (!walk->object->table && startswith(walk->object->path, "/memfd:"));
+}
+
+static uint32_t walk_generated_frame(const Walk *walk, uint64_t address) {
+    const StackOwner *owner = walk->owner;
+    uint32_t id = owner->jit ? jit_frame(owner->jit, address, owner->uid, owner->time_ns) : 0;
+    return id ?: placeholder_frame(walk->builder, &walk->builder->generated_frame, "[jit]");
+}
+
 /* Adds the frame at @address. False if the stack ends with it, or before it. */
 static bool walk_push(Walk *walk, uint64_t address) {
     if (walk->stack->depth == STACK_DEPTH_MAX)
@@ -140,17 +149,12 @@ static bool walk_push(Walk *walk, uint64_t address) {
     if (!same && !walk_enter_mapping(walk, address))
         return false;
 
-    if (walk->object)
+    if (!walk_is_in_generated_code(walk))
         walk->frame = object_frame(walk->object, mapping_offset(walk->mapping, address));
     else
-        walk->frame = (ObjectFrame){.id = anonymous_frame(walk->builder, walk->mapping)};
+        walk->frame = (ObjectFrame){.id = walk_generated_frame(walk, address)};
     walk->stack->frames[walk->stack->depth++] = walk->frame.id;
     return true;
-}
-
-/* JITs that keep code and data apart run it from a memfd, which is no ELF file. */
-static bool walk_is_in_generated_code(const Walk *walk) {
-    return !walk->object || (!walk->object->table && startswith(walk->object->path, "/memfd:"));
 }
 
 static void walk_copy(Walk *walk, const EventSample *sample) {
@@ -208,6 +212,6 @@ const Stack *stack_build(StackBuilder *builder, const EventSample *sample, const
         walk_callchain(&walk, sample);
 
     if (stack->depth == 0)
-        stack->frames[stack->depth++] = anonymous_frame(builder, NULL);
+        stack->frames[stack->depth++] = unknown_frame(builder);
     return stack;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "track/address-space.h"
+#include "track/jit.h"
 
 typedef struct Stack {
     uint32_t frames[STACK_DEPTH_MAX];
@@ -19,7 +20,10 @@ void stack_builder_free(StackBuilder *builder);
 /* Whose sample it is. */
 typedef struct StackOwner {
     int32_t pid, ppid;
-    const AddressSpace *space;
+    uint32_t uid;
+    int64_t time_ns;
+    AddressSpace *space;
+    Jit *jit;
 } StackOwner;
 
 /* Unless it @may_wait, a stack that needs an answer is cut there. The result lives until the next

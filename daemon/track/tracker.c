@@ -16,6 +16,7 @@
 /* An unmapping is never reported, so mappings pile up in a process that loads and unloads code. At
  * twice the kernel's usual limit they are read afresh. */
 #define MAPPINGS_MAX 131072
+#define TITLE_SETTLES_NS (200 * NS_PER_MS)
 
 struct Tracker {
     const Sink *sink;
@@ -24,12 +25,13 @@ struct Tracker {
     Processes processes;
     Objects objects;
     Files *files;
+    Jits jits;
     Samples samples;
 };
 
 Tracker *tracker_new(const Sink *sink, const char *root) {
     Tracker *tracker = NEW(Tracker);
-    tracker->sink = tracker->processes.sink = tracker->objects.sink = sink;
+    tracker->sink = tracker->processes.sink = tracker->objects.sink = tracker->jits.sink = sink;
     tracker->files = files_new(&tracker->objects);
     tracker->samples = (Samples){.sink = sink, .builder = stack_builder_new(sink, root)};
     return tracker;
@@ -41,6 +43,7 @@ void tracker_free(Tracker *tracker) {
     samples_done(&tracker->samples);
     stack_builder_free(tracker->samples.builder);
     processes_done(&tracker->processes);
+    jits_done(&tracker->jits);
     files_free(tracker->files);
     free(tracker);
 }
@@ -75,8 +78,12 @@ static Process *tracker_introduce(Tracker *tracker, const Event *event) {
 
     bool inherits = parent && event->type == EVENT_FORK;
     process_set_image(process, inherits ? parent->image : NULL);
-    if (inherits)
+    if (inherits) {
         process_set_space(process, parent->space, parent->space_is_known);
+        process->title_due_ns = event->time_ns;
+        if (parent->jit)
+            process->jit = jit_new(&tracker->jits, row, event->time_ns);
+    }
     return process;
 }
 
@@ -128,6 +135,15 @@ static void tracker_map(Tracker *tracker, Process *process, const EventMapping *
     address_space_insert(&process->space, &(Mapping){mapping->start, mapping->end,
                                                      mapping->file_offset, time_ns, claim});
     claim_unref(claim);
+
+    bool is_dump = jit_is_dump(mapping);
+    bool is_generated =
+        (!claim && !streq(mapping->path, "[vsyscall]")) || startswith(mapping->path, "/memfd:");
+    if (!process->jit && (is_dump || is_generated))
+        process->jit =
+            jit_new(&tracker->jits, &process->row, is_new ? time_ns : process->row.start_ns);
+    if (is_dump)
+        jit_set_dump(process->jit, mapping);
 }
 
 static void on_image(Tracker *tracker, const Event *event) {
@@ -136,6 +152,9 @@ static void on_image(Tracker *tracker, const Event *event) {
         return;
     process_set_space(process, NULL, true);
     process_set_image(process, NULL);
+    jit_unref(TAKE_PTR(process->jit));
+    process->title_due_ns = 0;
+    process->may_be_retitled = false;
     process->awaits_exe = true;
     processes_touch(&tracker->processes, process);
 }
@@ -211,9 +230,20 @@ static void on_excluded(Tracker *tracker, const Event *event) {
         processes_forget(&tracker->processes, process);
 }
 
+/* A fork that goes on without an exec may give itself a new command line, as the children of
+ * Chromium's zygote do. /proc is read at its first sample, and once more when it has settled. */
+static bool process_title_is_due(Process *process, int64_t now_ns) {
+    if (process->title_due_ns == 0 || now_ns < process->title_due_ns)
+        return false;
+    int64_t settled_ns = process->row.start_ns + TITLE_SETTLES_NS;
+    process->title_due_ns = now_ns < settled_ns ? settled_ns : 0;
+    process->may_be_retitled = true;
+    return true;
+}
+
 static void on_sample(Tracker *tracker, const Event *event) {
     Process *process = tracker_process(tracker, event);
-    if (!process->space_is_known)
+    if (process_title_is_due(process, event->time_ns) || !process->space_is_known)
         tracker->sink->find_process(tracker->sink->userdata, event->pid);
 
     const EventSample *sample = &event->sample;
@@ -229,7 +259,9 @@ static void on_sample(Tracker *tracker, const Event *event) {
         .exe = process->image->exe ?: "",
         .cgroup = event->cgroup,
     };
-    samples_add(&tracker->samples, sample, &row, event->pid, process->row.ppid, process->space);
+    StackOwner owner = {event->pid,     process->row.ppid, event->uid,
+                        event->time_ns, process->space,    process->jit};
+    samples_add(&tracker->samples, sample, &row, &owner);
 }
 
 static void on_found(Tracker *tracker, const Event *event) {
@@ -246,7 +278,8 @@ static void on_found(Tracker *tracker, const Event *event) {
 
     /* Arguments seen at the exec are better than /proc's, which the program can rewrite. */
     Image *image = process->image;
-    if (!image->arguments || (image->exe && !streq(image->exe, event->found.exe)))
+    bool retitled = TAKE_VALUE(process->may_be_retitled, false) && event->found.arguments.size > 0;
+    if (retitled || !image->arguments || (image->exe && !streq(image->exe, event->found.exe)))
         tracker_set_command(tracker, process, event->found.exe, &event->found.arguments);
     else if (!image->exe)
         image->exe = xstrdup(event->found.exe);
@@ -322,12 +355,25 @@ void tracker_end_batch(Tracker *tracker, int64_t now_ns) {
                                 HASH_COUNT(processes->ended) > ENDED_COUNT_MAX))
         processes_remove(processes, processes->ended);
     tracker->objects.now_ns = now_ns;
+    jits_ask(&tracker->jits, now_ns, false);
     files_flush(tracker->files);
 }
 
 void tracker_answer(Tracker *tracker, const FileAnswer *answer, int64_t wall_offset_ns) {
     samples_resume(&tracker->samples, files_answer(tracker->files, answer, wall_offset_ns));
     files_flush(tracker->files);
+}
+
+void tracker_answer_jit(Tracker *tracker, const JitAnswer *answer) {
+    jits_answer(&tracker->jits, answer);
+}
+
+void tracker_ask_jits(Tracker *tracker, int64_t now_ns) {
+    jits_ask(&tracker->jits, now_ns, true);
+}
+
+bool tracker_is_asking_jits(const Tracker *tracker) {
+    return jits_are_asking(&tracker->jits);
 }
 
 bool tracker_has_sent_samples(const Tracker *tracker, int64_t time_ns) {
@@ -357,6 +403,7 @@ void tracker_maintain(Tracker *tracker) {
 
 void tracker_forget_ids(Tracker *tracker, bool rows_were_lost) {
     objects_forget_ids(&tracker->objects);
+    jits_forget_ids(&tracker->jits);
     stack_builder_forget_ids(tracker->samples.builder);
     for (Process *process = tracker->processes.living; rows_were_lost && process;
          process = process->hh.next) {

@@ -20,6 +20,11 @@ void tracker_end_batch(Tracker *tracker, int64_t now_ns);
 /* @wall_offset_ns is the wall clock less the boot clock. */
 void tracker_answer(Tracker *tracker, const FileAnswer *answer, int64_t wall_offset_ns);
 
+void tracker_answer_jit(Tracker *tracker, const JitAnswer *answer);
+/* Asks now for the names of generated code, rather than in a few seconds. */
+void tracker_ask_jits(Tracker *tracker, int64_t now_ns);
+bool tracker_is_asking_jits(const Tracker *tracker);
+
 /* Whether all samples up to @time_ns have gone to the sink. */
 bool tracker_has_sent_samples(const Tracker *tracker, int64_t time_ns);
 /* Whether the processes that exited between these times have their final counts. */

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <profd/worker.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "worker/compile.h"
 #include "worker/describe.h"
+#include "worker/jit.h"
 #include "worker/lines.h"
 #include "worker/sandbox.h"
 
@@ -33,13 +36,14 @@ static int verb_lines(const Image *image, const Image *alt, Error *error) {
 typedef struct Verb {
     const char *name;
     int (*run)(const Image *image, const Image *companion, Error *error);
-    int companion_fd; /* a second ELF file, which the verb can do without */
+    int companion_fd;     /* a second ELF file, which the verb can do without */
+    JitFormat jit_format; /* in place of those two, for a file that is not ELF */
 } Verb;
 
 static const Verb verbs[] = {
-    {"table", verb_table, WORKER_FD_DEBUG},
-    {"describe", verb_describe, -1},
-    {"lines", verb_lines, WORKER_FD_ALT},
+    {"table", verb_table, WORKER_FD_DEBUG, NULL}, {"describe", verb_describe, -1, NULL},
+    {"lines", verb_lines, WORKER_FD_ALT, NULL},   {"jitdump", .jit_format = jitdump_read},
+    {"perf-map", .jit_format = perf_map_read},
 };
 
 static void on_bus_error(_unused_ int number) {
@@ -48,11 +52,33 @@ static void on_bus_error(_unused_ int number) {
     _exit(EXIT_FAILURE);
 }
 
+/* For as long as the worker lives. */
+static int map_input(int fd, Cursor *ret, Error *error) {
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return error_set(error, -errno, "cannot read it: %m");
+    size_t size = MIN((uint64_t)status.st_size, WORKER_JIT_FILE_SIZE_MAX);
+    const void *data = size > 0 ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0) : "";
+    if (data == MAP_FAILED)
+        return error_set(error, -errno, "cannot map it: %m");
+    *ret = cursor_over(data, size);
+    return 0;
+}
+
+static int run_jit(JitFormat format, Error *error) {
+    Cursor file = {0}, request = {0};
+    return map_input(WORKER_FD_FILE, &file, error)
+               ?: map_input(WORKER_FD_REQUEST, &request, error)
+               ?: jit_answer(format, file, request, STDOUT_FILENO, error);
+}
+
 static int run(const Verb *verb, Error *error) {
     (void)signal(SIGBUS, on_bus_error);
     int r = sandbox_enter(error);
     if (r < 0)
         return r;
+    if (verb->jit_format)
+        return run_jit(verb->jit_format, error);
 
     _cleanup_(image_freep) Image *image = NULL, *companion = NULL;
     r = image_open(WORKER_FD_FILE, &image, error);

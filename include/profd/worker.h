@@ -6,6 +6,8 @@
  *   describe   FILE                 a WorkerDescription
  *   lines      FILE REQUEST [ALT]   WorkerLines; FILE is the one with the debug information, and
  *                                   REQUEST an array of uint64_t virtual addresses, ascending
+ *   jitdump    FILE REQUEST         WorkerJitNames; REQUEST is an array of WorkerJitPlace
+ *   perf-map   FILE REQUEST         the same
  */
 #pragma once
 
@@ -46,3 +48,27 @@ typedef struct WorkerLine {
     uint32_t function, file; /* offsets in the strings; 0: unknown */
     uint32_t line;           /* 0: unknown */
 } WorkerLine;
+
+/* A JIT's file may grow for as long as its process runs; past this it is not read. */
+#define WORKER_JIT_FILE_SIZE_MAX (UINT64_C(1) << 30)
+#define WORKER_JIT_PLACES_MAX 65536U
+#define WORKER_JIT_ANSWER_SIZE_MAX (UINT64_C(32) << 20)
+
+/* What was at @address from @first_ns to @last_ns, on CLOCK_MONOTONIC? */
+typedef struct WorkerJitPlace {
+    uint64_t address;
+    int64_t first_ns, last_ns;
+} WorkerJitPlace;
+
+/* Followed by a WorkerJitName for each place, and by strings that begin and end with a NUL. */
+typedef struct WorkerJitNames {
+    int64_t complete_ns; /* nothing that is yet to be written can be older than this */
+    uint32_t n_broken;   /* records or lines that were skipped */
+    uint32_t strings_size;
+} WorkerJitNames;
+
+typedef struct WorkerJitName {
+    uint64_t start;
+    uint32_t name; /* an offset in the strings; 0 if there was nothing, or more than one thing */
+    uint32_t unused;
+} WorkerJitName;

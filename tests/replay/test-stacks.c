@@ -102,7 +102,7 @@ static void frame_pointers_lead_through_generated_code(void **state) {
     replay_map(replay, 2, 0x9000, 0);
     sample(replay, 0x9010, REPLAY_SP + 8, 0, REPLAY_SP + 24, BASE + FRAMED + 5, 0,
            BASE + START + 5);
-    expect_stacks(replay, "a_start;a_framed;[anon] complete");
+    expect_stacks(replay, "a_start;a_framed;[jit] complete");
 }
 
 static void each_cut_has_its_reason(void **state) {

@@ -1,0 +1,36 @@
+/* Frames in generated code. They are stored at once without names, and named when the JIT's files
+ * tell: those lag the code, and Java writes its own only as it exits. */
+#pragma once
+
+#include "track/sink.h"
+
+/* The generated code of one process's image. */
+typedef struct Jit Jit;
+
+/* All zeroes but for the sink is a start. */
+typedef struct Jits {
+    const Sink *sink;
+    Jit *active; /* a list of those that have frames or a jitdump */
+    size_t n_active, n_unnamed;
+    int64_t now_ns;
+} Jits;
+
+/* Drops those that are left, which nothing else refers to. */
+void jits_done(Jits *jits);
+/* Sends the requests that are due or, with @hurry, all that could add a name. */
+void jits_ask(Jits *jits, int64_t now_ns, bool hurry);
+bool jits_are_asking(const Jits *jits);
+void jits_answer(Jits *jits, const JitAnswer *answer);
+void jits_forget_ids(Jits *jits);
+
+/* When the last reference goes, its files are read one last time. */
+Jit *jit_new(Jits *jits, const ProcessRow *process, int64_t now_ns);
+Jit *jit_ref(Jit *jit);
+void jit_unref(Jit *jit);
+
+/* A JIT announces its jitdump by mapping it. */
+bool jit_is_dump(const EventMapping *mapping);
+void jit_set_dump(Jit *jit, const EventMapping *mapping);
+
+/* The id of the frame at @address, in a sample of @uid's at @time_ns. */
+uint32_t jit_frame(Jit *jit, uint64_t address, uint32_t uid, int64_t time_ns);

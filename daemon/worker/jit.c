@@ -1,0 +1,106 @@
+#include "worker/jit.h"
+
+#include <profd/worker.h>
+
+#include "base/io.h"
+#include "base/map.h"
+#include "worker/names.h"
+
+/* The name stays in the file. */
+typedef struct Code {
+    uint64_t start;
+    int64_t time_ns;
+    const char *name;
+    size_t name_length;
+} Code;
+
+typedef struct Place {
+    WorkerJitPlace asked;
+    size_t index;  /* in the request */
+    Code before;   /* the last to come before its first sample */
+    Code during;   /* one that came between its samples */
+    bool is_mixed; /* several did, with different names */
+} Place;
+
+struct JitLookup {
+    ARRAY(Place) places; /* by address */
+};
+
+static bool same_name(const Code *a, const Code *b) {
+    return a->name && b->name && a->name_length == b->name_length &&
+           memcmp(a->name, b->name, a->name_length) == 0;
+}
+
+void jit_lookup_add(JitLookup *lookup, uint64_t start, uint64_t size, int64_t time_ns,
+                    const char *name, size_t name_length) {
+    size_t low = 0;
+    for (size_t high = lookup->places.n; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (lookup->places.items[middle].asked.address < start)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+
+    Code code = {start, time_ns, name, name_length};
+    for (; low < lookup->places.n && lookup->places.items[low].asked.address - start < size;
+         low++) {
+        Place *place = &lookup->places.items[low];
+        if (time_ns <= place->asked.first_ns) {
+            if (!place->before.name || time_ns >= place->before.time_ns)
+                place->before = code;
+        } else if (time_ns <= place->asked.last_ns) {
+            place->is_mixed |= place->during.name && !same_name(&place->during, &code);
+            place->during = code;
+        }
+    }
+}
+
+static int compare_addresses(const void *left, const void *right) {
+    return COMPARE(((const Place *)left)->asked.address, ((const Place *)right)->asked.address);
+}
+
+static WorkerJitName place_name(const Place *place, Buffer *strings, Map *known) {
+    const Code *code = &place->before;
+    if (!code->name || code->name_length == 0 || place->is_mixed ||
+        (place->during.name && !same_name(code, &place->during)))
+        return (WorkerJitName){0};
+
+    uint32_t offset = map_get(known, (uintptr_t)code->name);
+    if (offset == 0) {
+        _cleanup_free_ char *name = xmemdup(code->name, MIN(code->name_length, WORKER_NAME_MAX));
+        offset = names_add(strings, name);
+        if (offset != 0)
+            map_put(known, (uintptr_t)code->name, offset);
+    }
+    return (WorkerJitName){.start = code->start, .name = offset};
+}
+
+int jit_answer(JitFormat format, Cursor file, Cursor request, int out_fd, Error *error) {
+    if (request.left % sizeof(WorkerJitPlace) != 0 ||
+        request.left / sizeof(WorkerJitPlace) > WORKER_JIT_PLACES_MAX)
+        return error_set(error, -EINVAL, "the request is cut short or too long");
+
+    _cleanup_array_ JitLookup lookup = {0};
+    while (request.left > 0)
+        ARRAY_PUSH(lookup.places, (Place){.asked = CURSOR_VALUE(&request, WorkerJitPlace),
+                                          .index = lookup.places.n});
+    ARRAY_SORT(lookup.places, compare_addresses);
+
+    JitFileState state = {.complete_ns = INT64_MAX};
+    int r = format(file, &lookup, &state, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_array_ Buffer strings = names_new();
+    _cleanup_(map_clear) Map known = {0};
+    _cleanup_free_ WorkerJitName *names = xcalloc(lookup.places.n, sizeof(*names));
+    ARRAY_FOREACH(place, lookup.places)
+        names[place->index] = place_name(place, &strings, &known);
+
+    WorkerJitNames header = {state.complete_ns, state.n_broken, (uint32_t)strings.n};
+    r = io_write_all(out_fd, &header, sizeof(header))
+            ?: io_write_all(out_fd, names, lookup.places.n * sizeof(*names))
+            ?: io_write_all(out_fd, strings.items, strings.n);
+    return r < 0 ? error_set(error, r, "cannot write the names: %s", strerror(-r)) : 0;
+}
