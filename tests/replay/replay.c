@@ -110,12 +110,29 @@ static void on_find_process(void *userdata, _unused_ int32_t pid) {
     ((Replay *)userdata)->finds++;
 }
 
+/* No JIT here has any file. */
+static void on_request_jit(void *userdata, const JitRequest *request) {
+    if (request->task != JIT_RELEASE)
+        ARRAY_PUSH(((Replay *)userdata)->jit_answers,
+                   (JitAnswer){.task = request->task, .source = request->source});
+}
+
 int replay_setup(void **state) {
     Replay *replay = *state = NEW(Replay);
-    replay->sink = (Sink){replay,          on_object,         on_frame,
-                          on_sample,       on_new_process_id, on_resume_process,
-                          on_process,      on_forget_process, on_session_process,
-                          on_request_file, on_find_process};
+    replay->sink = (Sink){
+        .userdata = replay,
+        .object = on_object,
+        .frame = on_frame,
+        .sample = on_sample,
+        .new_process_id = on_new_process_id,
+        .resume_process = on_resume_process,
+        .process = on_process,
+        .forget_process = on_forget_process,
+        .session_process = on_session_process,
+        .request_file = on_request_file,
+        .find_process = on_find_process,
+        .request_jit = on_request_jit,
+    };
     replay->tracker = tracker_new(&replay->sink, "/nonexistent");
     replay->now_ns = NS_PER_HOUR;
     replay_write_file(replay, 1, "/bin/a", 'a');
@@ -136,6 +153,7 @@ int replay_teardown(void **state) {
     ARRAY_FREE(replay->frames);
     ARRAY_FREE(replay->stacks);
     ARRAY_FREE(replay->requests);
+    ARRAY_FREE(replay->jit_answers);
     free(replay);
     return 0;
 }
@@ -223,5 +241,9 @@ void replay_settle(Replay *replay) {
         tracker_answer(replay->tracker, &answer, 0);
     }
     replay->requests.n = 0;
+    while (replay->jit_answers.n > 0) {
+        JitAnswer answer = replay->jit_answers.items[--replay->jit_answers.n];
+        tracker_answer_jit(replay->tracker, &answer);
+    }
     tracker_write(replay->tracker);
 }

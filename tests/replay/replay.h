@@ -49,6 +49,7 @@ typedef struct Replay {
 
     ReplayFile files[4]; /* by inode, from 1 */
     ARRAY(FileRequest) requests;
+    ARRAY(JitAnswer) jit_answers;
     unsigned loads, finds;
 
     ARRAY(char *) objects, frames;

@@ -96,7 +96,8 @@ int64_t fixture_session(StoreFixture *f, const char *name, int64_t start_ns) {
 
 uint32_t fixture_frame(StoreFixture *f, uint64_t address, const char *name) {
     int64_t object = store_object(f->store, &(ObjectRow){.path = "/bin/app", .build_id = "ab12"});
-    return store_frame(f->store, &(FrameRow){object, address, address & ~UINT64_C(0xff), name});
+    return store_frame(f->store,
+                       &(FrameRow){object, address, address & ~UINT64_C(0xff), name, false});
 }
 
 SampleRow fixture_sample_row(int64_t session_id, int64_t time_ns, const uint32_t *frame) {
