@@ -20,29 +20,35 @@ static void append_word(Buffer *buffer, const char *word) {
     buffer_puts(buffer, buffer_string(&quoted));
 }
 
-/* Which options take a value is unknown, so a word after one stays only if it looks like a file or
- * a script. -c and -o stay, as they tell what the next word is. */
-static bool is_minor(const char *word, const char *before) {
+static bool is_minor_option(const char *word) {
+    return word[0] == '-' && !streq(word, "-c") && !streq(word, "-o");
+}
+
+/* -c and -o stay, as they tell what the next word is. Which other options take a value is unknown,
+ * so the word after one stays only if it looks like a file or a script, and is not @shown again. */
+static bool is_minor(const char *word, const char *before, const char *shown) {
+    const char *name = last_part(word);
     if (word[0] == '-')
-        return !streq(word, "-c") && !streq(word, "-o");
-    return before[0] == '-' && !streq(before, "-c") && !streq(before, "-o") &&
-           !strpbrk(last_part(word), ". ");
+        return is_minor_option(word);
+    return is_minor_option(before) &&
+           (!strpbrk(name, ". ") || name[0] == '.' || streq(name, shown));
 }
 
 static void append_abridged(Buffer *buffer, const Buffer *words, Brevity brevity,
                             const char *ellipsis) {
-    const char *before = words->items;
+    const char *before = words->items, *shown = "";
     append_word(buffer, last_part(before));
     bool skipping = false;
     for (size_t at = strlen(before) + 1; at < words->n; at += strlen(before) + 1) {
         const char *word = words->items + at;
-        bool skip = brevity >= BREVITY_OPTIONS && is_minor(word, before);
+        bool skip = brevity >= BREVITY_OPTIONS && is_minor(word, before, shown);
         const char *kept = brevity >= BREVITY_PATHS && word[0] != '-' ? last_part(word) : word;
         if (skip && !skipping) {
             buffer_printf(buffer, " %s", ellipsis);
         } else if (!skip) {
             buffer_printf(buffer, " %s%s", kept != word ? ellipsis : "", kept != word ? "/" : "");
             append_word(buffer, kept);
+            shown = kept;
         }
         skipping = skip;
         before = word;

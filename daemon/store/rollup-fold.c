@@ -130,7 +130,8 @@ void fold_done(Folder *folder) {
     map_clear(&folder->groups);
 }
 
-/* The row keeps no pid and no wait, and a command line only while it is true of all. */
+/* The row keeps no pid and no wait, and a command line only while it is true of all. One that
+ * is given another parent loses its wait too. */
 static void merge(Db *db, int64_t id, int64_t target, int64_t parent) {
     db_run(db,
            "UPDATE process AS p SET folded = max(p.folded, 1) + max(o.folded, 1), pid = 0,"
@@ -146,7 +147,8 @@ static void merge(Db *db, int64_t id, int64_t target, int64_t parent) {
         db_run(db, "DELETE FROM process WHERE id = ?", DB_INT(id));
     else
         db_run(db,
-               "UPDATE process SET parent = ?2,"
+               "UPDATE process SET parent = ?2, wait_tid = iif(parent = ?2, wait_tid, 0),"
+               " wait_ns = iif(parent = ?2, wait_ns, 0),"
                " ppid = coalesce((SELECT pid FROM process WHERE id = ?2), 0) WHERE id = ?1",
                DB_INT(id), DB_INT(parent));
 }

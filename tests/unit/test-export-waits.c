@@ -72,6 +72,7 @@ static void a_command_loses_no_more_than_it_must(_unused_ void **state) {
                     "cc1 -quiet -imultiarch x86_64-linux-gnu -I/a/b src/lib/a.c -o out/a.s");
     assert_abridged(COMPILE, 68, "cc1 -quiet -imultiarch x86_64-linux-gnu -I/a/b ~/a.c -o ~/a.s");
     assert_abridged(COMPILE, 30, "cc1 ~ ~/a.c -o ~/a.s");
+    assert_abridged("cc1 -quiet s/a.c -dumpbase a.c -dumpbase-ext .c -O2", 0, "cc1 ~ ~/a.c ~");
     assert_abridged("/bin/sh -c 'cd a/b && make'", 0, "sh -c 'cd a/b && make'");
     assert_abridged("'' '' a/ $'b/\\x1b'", 0, "'' '' a/ ~/$'\\x1b'");
 }

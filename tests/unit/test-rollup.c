@@ -111,6 +111,7 @@ static ProcessRow add_process(StoreFixture *f, int32_t pid, int64_t parent, int 
     ProcessRow process = fixture_process(f, pid, SECONDS(second));
     process.parent_id = parent;
     process.cpu_ns = 5;
+    process.wait = (ParentWait){code < 0 ? 0 : 7, 1};
     if (code < 0)
         store_process(f->store, &process);
     else
@@ -140,6 +141,7 @@ static void record_build(StoreFixture *f) {
 static void assert_folded(StoreFixture *f) {
     assert_sql(f, "SELECT pid, parent_id, count, cpu_ns, exit_code FROM processes ORDER BY id",
                "10|-|1|5|- -|1|500|2500|0 11|1|1|5|2 12|1|1|5|0 13|1|1|5|-");
+    assert_sql(f, "SELECT count(parent_wait_ns) FROM processes", "0");
     assert_sql(f, "SELECT process_id, sum(count) FROM samples GROUP BY 1", "2|500");
     assert_sql(f, "SELECT (SELECT count(*) FROM stack), (SELECT count(*) FROM context)", "1|1");
     _cleanup_profile_ Profile *profile = load(f, FIRST, 2 * FIRST, (Selection){0});

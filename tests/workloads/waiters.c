@@ -1,6 +1,5 @@
 /* Parents that do and do not block for a child. Each child's exit code names its case, and it ends
  * only once its parent is where the case needs it. */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
