@@ -26,7 +26,8 @@ const OptionGroup output_group = {
     "Output",
     output_options,
     "  Formats: callgrind (callgrind.out*, *.callgrind, no extension), trace (*.json),\n"
-    "  top (*.txt), folded (*.folded), snapshot (*.profd). A final .gz compresses.",
+    "  top (*.txt), folded (*.folded), pprof (*.pprof, *.pb.gz),\n"
+    "  snapshot (*.profd). A final .gz compresses.",
 };
 
 void output_options_done(OutputOptions *options) {
@@ -59,11 +60,16 @@ ReadDetail outputs_detail(const Outputs *outputs) {
     return READ_INLINES;
 }
 
-int output_save(const Output *output, const OutputOptions *options, const Profile *profile,
-                Error *error) {
+ExportOptions output_export_options(const OutputOptions *options) {
     ExportOptions export = options->export;
     export.comments = options->comments.items;
     export.n_comments = options->comments.n;
+    return export;
+}
+
+int output_save(const Output *output, const OutputOptions *options, const Profile *profile,
+                Error *error) {
+    ExportOptions export = output_export_options(options);
     return export_save(profile, output->path, output->format, &export, error);
 }
 
@@ -74,8 +80,7 @@ bool output_is_stdout(const Output *output) {
             file.st_dev == out.st_dev && file.st_ino == out.st_ino);
 }
 
-/* -1 for a pipe or a device. */
-static int64_t output_size_bytes(const Output *output) {
+int64_t output_size_bytes(const Output *output) {
     struct stat status;
     return stat(output->path, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
 }

@@ -8,6 +8,7 @@
 typedef struct OutputOptions {
     Words paths, comments;
     const char *format; /* NULL: each path's name chooses */
+    bool split;         /* by process */
     ExportOptions export;
 } OutputOptions;
 
@@ -32,6 +33,10 @@ ReadDetail outputs_detail(const Outputs *outputs);
 int output_check_not_input(const char *path, const SelectList *inputs, Error *error);
 int output_save(const Output *output, const OutputOptions *options, const Profile *profile,
                 Error *error);
+/* It borrows from @options. */
+ExportOptions output_export_options(const OutputOptions *options);
+/* -1 for a pipe or a device. */
+int64_t output_size_bytes(const Output *output);
 bool output_is_stdout(const Output *output);
 /* Both say what was saved, and how to view it. */
 void output_describe(const Output *output, FILE *out);

@@ -24,6 +24,7 @@ void calls_visit_places(const Profile *profile, CallVisitor visit, void *userdat
     for (CallMark mark = 0; mark < CALL_MARK_COUNT; mark++)
         visit(&(CallPlace){.index = calls_mark(profile, mark),
                            .function = marks[mark],
+                           .full_name = marks[mark],
                            .line = &(ProfileLine){0},
                            .frame = &(ProfileFrame){0},
                            .object = &(ProfileObject){0},
@@ -35,8 +36,11 @@ void calls_visit_places(const Profile *profile, CallVisitor visit, void *userdat
             const ProfileLine *line = &profile->lines.items[i];
             const char *name =
                 line->function ? profile_string(profile, line->function) : "[unknown]";
+            bool has_tier = frame->jit_function && i + 1 == frame->first_line + frame->n_lines;
             visit(&(CallPlace){.index = i,
-                               .function = name,
+                               .function =
+                                   has_tier ? profile_string(profile, frame->jit_function) : name,
+                               .full_name = name,
                                .line = line,
                                .frame = frame,
                                .object = &profile->objects.items[frame->object]},

@@ -30,7 +30,8 @@ void calls_of_stack(Calls *calls, const Profile *profile, uint32_t stack);
 
 typedef struct CallPlace {
     uint32_t index;
-    const char *function;    /* never "" */
+    const char *function;    /* never ""; the same for all tiers of JIT code */
+    const char *full_name;   /* with the tier */
     const ProfileLine *line; /* these three are all zeroes for a mark */
     const ProfileFrame *frame;
     const ProfileObject *object;

@@ -19,13 +19,16 @@ static void top_write(FILE *out, const Profile *profile, _unused_ const ExportOp
 /* The first that matches is chosen, so callgrind's loose patterns come last. */
 const ExportFormat export_formats[] = {
     {"trace", PATTERNS("*.json"), "", "in https://ui.perfetto.dev or chrome://tracing",
-     .want_times = true, .want_processes = true, .want_lines = true, .write = trace_write},
+     .viewer_reads_gzip = true, .want_times = true, .want_processes = true, .want_lines = true,
+     .write = trace_write},
     {"top", PATTERNS("*.txt"), "less", "", .want_lines = true, .write = top_write},
     {"folded", PATTERNS("*.folded"), "flamegraph.pl", "(or open it in speedscope)",
      .want_lines = true, .write = folded_write},
     {"html", PATTERNS("*.html"), "xdg-open", "(or any browser; it needs no network)",
      .want_times = true, .want_processes = true, .want_lines = true, .write = html_write},
-    {"snapshot", PATTERNS("*.profd"), "profctl top -i", "", .want_times = true,
+    {"pprof", PATTERNS("*.pprof", "*.pb"), "go tool pprof -http=localhost:", "", .suffix = ".pb.gz",
+     .binary = true, .viewer_reads_gzip = true, .want_lines = true, .write = pprof_write},
+    {"snapshot", PATTERNS("*.profd"), "profctl top -i", "", .binary = true, .want_times = true,
      .want_processes = true, .want_lines = true, .write_file = snapshot_write},
     {"callgrind", PATTERNS("callgrind.out*", "*.callgrind", "+([!.])"), "kcachegrind",
      "(or callgrind_annotate)", .want_lines = true, .write = callgrind_write},
@@ -140,23 +143,26 @@ int export_save(const Profile *profile, const char *path, const ExportFormat *fo
     options = options ?: &defaults;
     _cleanup_(outfile_freep) Outfile *file = NULL;
     int r = outfile_open(path, &file, error);
-    if (r < 0)
-        return r;
+    return r < 0 ? r : export_write(profile, file, format, options, error);
+}
 
+int export_write(const Profile *profile, Outfile *file, const ExportFormat *format,
+                 const ExportOptions *options, Error *error) {
+    if (format->binary && outfile_is_terminal(file))
+        return error_with_cure(error, -ENOTTY, "Name a file, or redirect the output.",
+                               "will not write a %s to a terminal", format->name);
+
+    int r = 0;
     _cleanup_(view_done) Profile view = view_make(profile, options);
     if (format->write)
         format->write(outfile_stream(file), &view, options);
-    else if (outfile_is_terminal(file))
-        r = error_with_cure(error, -ENOTTY, "Name a file, or redirect the output.",
-                            "will not write a %s to a terminal", format->name);
     else
         r = write_by_copy(outfile_stream(file), &view, format, error);
     return r < 0 ? r : outfile_finish(file, error);
 }
 
 void export_describe_viewer(Buffer *buffer, const ExportFormat *format, const char *path) {
-    /* Of the viewers, only those of traces read gzip. */
-    bool unpack = endswith(path, ".gz") && *format->viewer;
+    bool unpack = endswith(path, ".gz") && !format->viewer_reads_gzip;
     if (unpack) {
         buffer_puts(buffer, "gunzip ");
         text_quote_arguments(buffer, path, strlen(path));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/log.h"
+#include "export/outfile.h"
 #include "profile/profile.h"
 
 typedef struct ExportOptions {
@@ -16,6 +17,9 @@ typedef struct ExportFormat {
     const char *const *patterns; /* globs for the file names that choose it; ends with NULL */
     const char *viewer;          /* a command to put before the path, or "" */
     const char *other_viewer;    /* words to put after it, or "" */
+    const char *suffix;          /* for names that profctl chooses; NULL: the first pattern's */
+    bool binary;                 /* not for a terminal */
+    bool viewer_reads_gzip;
     /* What to load for it: see Selection, and symbols_resolve(). */
     bool want_times, want_processes, want_lines;
     /* One of these is set. */
@@ -37,6 +41,10 @@ int export_check_output(const char *path, Error *error);
  * ends in ".gz". "-" is stdout. @options may be NULL. */
 int export_save(const Profile *profile, const char *path, const ExportFormat *format,
                 const ExportOptions *options, Error *error);
+
+/* The same, to a file that is open, which it finishes. */
+int export_write(const Profile *profile, Outfile *file, const ExportFormat *format,
+                 const ExportOptions *options, Error *error);
 
 /* Appends how to look at the saved file, such as "kcachegrind callgrind.out". */
 void export_describe_viewer(Buffer *buffer, const ExportFormat *format, const char *path);

@@ -6,4 +6,5 @@
 void callgrind_write(FILE *out, const Profile *profile, const ExportOptions *options);
 void folded_write(FILE *out, const Profile *profile, const ExportOptions *options);
 void html_write(FILE *out, const Profile *profile, const ExportOptions *options);
+void pprof_write(FILE *out, const Profile *profile, const ExportOptions *options);
 void trace_write(FILE *out, const Profile *profile, const ExportOptions *options);

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/stat.h>
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -95,15 +94,16 @@ static int open_stream(Outfile *file) {
 int outfile_open(const char *path, Outfile **ret, Error *error) {
     Target target;
     int r = target_find(path, &target, error);
-    if (r < 0)
-        return r;
+    return r < 0 ? r : outfile_adopt(path, target, ret, error);
+}
 
+int outfile_adopt(const char *path, Target target, Outfile **ret, Error *error) {
     _cleanup_(outfile_freep) Outfile *file = NEW(Outfile);
     file->path = path;
     file->target = target;
     /* Past `ulimit -f`, a write should fail with a message rather than end the program. */
     file->size_handler = signal(SIGXFSZ, SIG_IGN);
-    r = open_target(file);
+    int r = open_target(file);
     if (r >= 0)
         r = open_stream(file);
     if (r < 0)
@@ -133,13 +133,7 @@ bool outfile_is_terminal(const Outfile *file) {
 }
 
 static int keep_file(Outfile *file) {
-    /* The umask may have taken bits away. Neither call is possible on every file system, and what
-     * was recorded is worth more than its mode or owner. */
-    (void)fchmod(file->fd, 0600);
-    uid_t uid;
-    gid_t gid;
-    if (target_sudo_caller(&uid, &gid) && fchown(file->fd, uid, gid) < 0)
-        log_warning("cannot give %s to user %u: %s", file->path, uid, strerror(errno));
+    target_hand_over(file->fd, file->path, 0600);
     return temporary_keep(&file->temporary, file->target.name);
 }
 

@@ -1,12 +1,14 @@
 /* A stream to an output path. A file appears whole, at outfile_finish(), or not at all. */
 #pragma once
 
-#include "base/log.h"
+#include "export/target.h"
 
 typedef struct Outfile Outfile;
 
 /* Compresses if @path, which is borrowed, ends in ".gz". For a FIFO, it waits for a reader. */
 int outfile_open(const char *path, Outfile **ret, Error *error);
+/* The same, for a @target that was found or made already. Takes its descriptor, even on failure. */
+int outfile_adopt(const char *path, Target target, Outfile **ret, Error *error);
 /* Discards a file that was not finished. */
 void outfile_free(Outfile *file);
 DEFINE_CLEANUP(Outfile *, outfile_free)

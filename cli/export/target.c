@@ -40,6 +40,16 @@ bool target_sudo_caller(uid_t *ret_uid, gid_t *ret_gid) {
     return true;
 }
 
+void target_hand_over(int fd, const char *path, mode_t mode) {
+    /* The umask may have taken bits away. Neither call is possible on every file system, and what
+     * was recorded is worth more than its mode or owner. */
+    (void)fchmod(fd, mode);
+    uid_t uid;
+    gid_t gid;
+    if (target_sudo_caller(&uid, &gid) && fchown(fd, uid, gid) < 0)
+        log_warning("cannot give %s to user %u: %s", path, uid, strerror(errno));
+}
+
 static bool is_trusted(uid_t owner) {
     uid_t uid;
     gid_t gid;

@@ -51,7 +51,7 @@ static void weight_add(Weight *sum, Weight weight) {
 }
 
 static void full_name(Buffer *text, const CallPlace *place) {
-    buffer_puts(text, place->function);
+    buffer_puts(text, place->full_name);
 }
 
 static void match_place(const CallPlace *place, void *userdata) {
@@ -59,9 +59,9 @@ static void match_place(const CallPlace *place, void *userdata) {
     const char *glob = counter->options->callers;
     _cleanup_array_ Buffer name = {0};
     labels_short_name(&name, place);
-    counter->matches[place->index] = streq(glob, name.items) || streq(glob, place->function) ||
+    counter->matches[place->index] = streq(glob, name.items) || streq(glob, place->full_name) ||
                                      fnmatch(glob, name.items, 0) == 0 ||
-                                     fnmatch(glob, place->function, 0) == 0;
+                                     fnmatch(glob, place->full_name, 0) == 0;
 }
 
 /* Fills @counter->calls with the places of @stack that count. False if the stack does not. */

@@ -119,7 +119,10 @@ bool filter_frame(const Selection *selection, const Profile *profile, uint32_t f
         StringId function = profile->lines.items[found->first_line + i].function;
         const char *name = profile_string(profile, function);
         _cleanup_array_ Buffer shortened = {0};
-        name_shorten(&shortened, name);
+        if (found->jit_function && i + 1 == found->n_lines)
+            buffer_puts(&shortened, profile_string(profile, found->jit_function));
+        else
+            name_shorten(&shortened, name);
         if (any(&selection->stacks, glob_matches, name) ||
             any(&selection->stacks, glob_matches, buffer_string(&shortened)))
             return true;

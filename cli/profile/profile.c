@@ -9,6 +9,7 @@
 
 #include "base/map.h"
 #include "profile/build.h"
+#include "profile/jit-name.h"
 
 struct ProfileIndex {
     uint64_t seed;
@@ -116,12 +117,27 @@ static bool frame_equal(const Profile *profile, uint32_t index, const ProfileFra
            frame_own_line(profile, known)->function == name;
 }
 
+/* Fills in what the runtime's name for the code says. */
+static void frame_read_jit_name(Profile *profile, ProfileFrame *frame, ProfileLine *own) {
+    _cleanup_(jit_name_done) JitName name = {0};
+    frame->jit_function = 0;
+    if (!frame->named || profile->objects.items[frame->object].kind != OBJECT_ANONYMOUS ||
+        !jit_name_parse(&name, profile_string(profile, own->function)))
+        return;
+    frame->jit_function = profile_intern(profile, name.function.items);
+    if (own->file == 0 && name.file.n > 0) {
+        own->file = profile_intern(profile, name.file.items);
+        own->line = name.line;
+    }
+}
+
 uint32_t profile_intern_frame(Profile *profile, ProfileFrame frame, const ProfileLine *lines,
                               uint32_t n_lines) {
     ProfileLine own = n_lines > 0 ? lines[n_lines - 1] : (ProfileLine){0};
     frame.named = own.function != 0;
     if (!frame.named)
         own.function = frame_placeholder(profile, &frame);
+    frame_read_jit_name(profile, &frame, &own);
 
     uint64_t key[] = {frame.object, frame.address, own.function};
     uint32_t index = INTERN(&profile->index->frames, profile_hash(profile, key, sizeof(key)),

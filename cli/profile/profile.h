@@ -32,6 +32,7 @@ typedef struct ProfileFrame {
     uint64_t address, function; /* as in FrameRow */
     /* At least one line: inlined functions, innermost first, and last the frame's own function. */
     uint32_t first_line, n_lines;
+    StringId jit_function; /* of JIT code: its own function's name without the tier; else 0 */
 } ProfileFrame;
 
 typedef struct ProfileStack {

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .host import BUILD, Result, Word, run
+from .pprof import Pprof, read_pprof
 from .readers import Callgrind, Stacks, Trace, read_callgrind, read_folded, read_trace
 
 
@@ -78,6 +79,9 @@ class Recording:
 
     def callgrind(self, inclusive: bool = False) -> Callgrind:
         return read_callgrind(self.save("callgrind.out"), inclusive)
+
+    def pprof(self, *options: Word) -> Pprof:
+        return read_pprof(self.save("profile.pb.gz", *options))
 
     def trace(self) -> Trace:
         return read_trace(self.save("trace.json"))
