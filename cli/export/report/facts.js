@@ -1,0 +1,101 @@
+/* What was recorded, where and how, and what the recording lacks. A diff has a column a side. */
+'use strict';
+
+(() => {
+    /** @typedef {{facts: Facts, totals: Totals}} Side */
+    /** @typedef {[label: string, value: (side: Side) => string | Node]} Fact */
+
+    /** @type {Record<string, string>} */
+    const STOPS = {
+        'running': 'it was still running', 'time-limit': 'at its time limit',
+        'size-limit': 'at its size limit', 'shutdown': 'when profd was stopped',
+        'crash': 'when profd died',
+    };
+    const CUTS = {
+        'stack-not-copied': 'Cut: beyond the copied stack',
+        'no-unwind-info': 'Cut: no unwind information',
+        'no-mapping': 'Cut: in no known mapping',
+        'no-file': 'Cut: file gone or unreadable',
+        'overload': 'Cut: profd was overloaded',
+        'too-deep': 'Cut: too deep',
+        'frame-pointer': 'Cut: frame pointers ended',
+    };
+
+    /** @param {string} text */
+    const warn = text => Ui.element('b', {}, text);
+    /** @param {string} text */
+    const code = text => text && Ui.element('code', {}, text);
+    /** @param {number} count @param {string} effect */
+    const loss = (count, effect) => count ? warn(`${Ui.count(count)}, so ${effect}`) : 'none';
+    /** @param {Totals} totals @param {string} end */
+    const share = ({byEnd, samples}, end) =>
+        `${Ui.percent(byEnd[end], samples)} (${Ui.count(byEnd[end])})`;
+    /** @param {Facts} facts @param {number} ns */
+    const moment = (facts, ns) => facts.since ? new Date(Date.parse(facts.since) + ns / 1e6)
+        .toLocaleString('sv-SE', {timeZoneName: 'longOffset'}) : '';
+
+    /** @type {Record<string, Fact[]>} */
+    const SECTIONS = {
+        Recording: [
+            ['Source', ({facts}) => `${facts.kind} ${facts.name}`],
+            ['Session', ({facts}) => facts.session],
+            ['Command', ({facts}) => code(facts.command)],
+            ['Target', ({facts}) => facts.target],
+            ['From', ({facts}) => moment(facts, 0)],
+            ['To', ({facts}) => moment(facts, facts.durationNs)],
+            ['Duration', ({facts}) => Ui.duration(facts.durationNs)],
+            ['Ended', ({facts}) => facts.stop in STOPS ? warn(STOPS[facts.stop]) : ''],
+            ['Comments', ({facts}) => facts.comments.join('\n')],
+        ],
+        Host: [
+            ['Name', ({facts}) => facts.host],
+            ['Kernel', ({facts}) => facts.kernel],
+            ['CPUs', ({facts}) => facts.cpus ? String(facts.cpus) : ''],
+            ['Written by', ({facts}) => `profctl ${facts.version}`],
+        ],
+        Sampling: [
+            ['Event', ({facts}) => facts.event],
+            ['Rate', ({facts}) => facts.periodNs ? `${Ui.count(1e9 / facts.periodNs)} Hz a CPU` : ''],
+            ['Samples', ({totals}) => Ui.count(totals.samples)],
+            ['CPU time', ({totals}) => Ui.duration(totals.ns)],
+            ['CPUs busy', ({facts, totals}) =>
+                facts.recordedNs ? `${(totals.ns / facts.recordedNs).toFixed(2)} on average` : ''],
+            ['Resolution', ({facts}) =>
+                facts.resolutionNs ? `windows of up to ${Ui.duration(facts.resolutionNs)}` : ''],
+        ],
+        Completeness: [
+            ['Complete stacks', ({totals}) => share(totals, 'complete')],
+            ['Kernel-only stacks', ({totals}) => share(totals, 'kernel-only')],
+            ...Object.entries(CUTS).map(([end, label]) => /** @type {Fact} */ (
+                [label, ({totals}) => totals.byEnd[end] ? warn(share(totals, end)) : ''])),
+            ['Lost samples', ({facts}) => loss(facts.lostSamples, 'times read too low')],
+            ['Lost events', ({facts}) => loss(facts.lostEvents, 'processes may be missing')],
+            ['Not recorded', ({facts}) => facts.recordedNs < facts.durationNs
+                ? warn(Ui.duration(facts.durationNs - facts.recordedNs)) : ''],
+            ['Thinned', ({facts}) => facts.thinned ? warn('some counts are estimates') : ''],
+        ],
+    };
+
+    /** Null if no side has anything to say. @param {Fact} fact @param {Side[]} sides */
+    function row([label, value], sides) {
+        const values = sides.map(value);
+        if (!values.some(Boolean))
+            return null;
+        return Ui.element('tr', {}, Ui.element('th', {scope: 'row'}, label),
+                          ...values.map(each => Ui.element('td', {}, each || '–')));
+    }
+
+    /** @param {HTMLElement} element @param {Model} model */
+    function create(element, model) {
+        const sides = model.diff ? [model.diff.baseline, model] : [model];
+        const heads = model.diff ? ['A, the baseline', 'B'] : [''];
+        const tables = Object.entries(SECTIONS).map(([title, facts]) => Ui.element(
+            'table', {},
+            Ui.element('tr', {}, ...[title, ...heads].map(
+                head => Ui.element('th', {scope: 'col'}, head))),
+            ...facts.flatMap(fact => row(fact, sides) ?? [])));
+        element.append(Ui.element('div', {class: 'scroller', tabindex: '0'}, ...tables));
+    }
+
+    Report.addView({id: 'facts', title: 'Facts', create});
+})();
