@@ -62,7 +62,7 @@ class block:
             return (yield from _step_through(self, function(*args, **kwargs)))
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            return await _step_through(self, function(*args, **kwargs))
+            return await _await_through(self, function(*args, **kwargs))
 
         wrapper: Callable[..., Any] = plain
         if inspect.isgeneratorfunction(function):
@@ -74,7 +74,6 @@ class block:
         return cast(_Function, functools.wraps(function)(wrapper))
 
 
-@types.coroutine
 def _step_through(around: block, steps: Any) -> Generator[Any, Any, Any]:
     """Delegates to a generator or coroutine, with the block open during each of its steps."""
     resume, argument = steps.send, None
@@ -94,19 +93,24 @@ def _step_through(around: block, steps: Any) -> Generator[Any, Any, Any]:
             resume, argument = steps.throw, cast(Any, error)
 
 
+@types.coroutine
+def _await_through(around: block, steps: Any) -> Any:
+    return (yield from _step_through(around, steps))
+
+
 def _wrap_async_generator(around: block, function: Callable[..., Any]) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         steps = function(*args, **kwargs)
         step = steps.asend(None)
         while True:
             try:
-                value = await _step_through(around, step)
+                value = await _await_through(around, step)
             except StopAsyncIteration:
                 return
             try:
                 step = steps.asend((yield value))
             except GeneratorExit:
-                await _step_through(around, steps.aclose())
+                await _await_through(around, steps.aclose())
                 raise
             except BaseException as error:
                 step = steps.athrow(error)
