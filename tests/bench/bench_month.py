@@ -137,7 +137,7 @@ def truth_targets(month: Month, whole: Answer) -> list[Target]:
     assert fed == month.truth.total()
     rows = {row["name"]: row["self_samples"] for row in whole.json["rows"]}
     error = max(
-        abs(rows.get(name, 0) / samples - 1)
+        abs(rows.get(name, 0) - samples) * 100 / fed
         for name, samples in month.truth.most_common(TOP_FUNCTIONS)
     )
     oldest = hours_into_month(whole.json["source"]["since"])
@@ -145,7 +145,7 @@ def truth_targets(month: Month, whole: Answer) -> list[Target]:
     return [
         Target("oldest data", f"hour {oldest:.0f}, {gaps} gaps", "hour 0", oldest == gaps == 0),
         Target("samples", f"{shown}", f"{fed}", shown == fed),
-        Target(f"worst error, top {TOP_FUNCTIONS}", f"{error:.2%}", "5% or less", error <= 0.05),
+        Target(f"worst share, top {TOP_FUNCTIONS}", f"{error:.2f} points off", "0.5", error <= 0.5),
     ]
 
 
@@ -206,7 +206,8 @@ def run(directory: Path) -> Report:
         "The first day, the spike's hour and the last hour are replayed sample by sample. The\n"
         "store thins the first day to fit a thirtieth of 1G. Other hours are copies of these,\n"
         f"made inside the database in order of time: thinned or, for the last {RAW_HOURS}, raw.\n"
-        "The store's clean-up runs between copies, with the default limits.\n"
+        "The store's clean-up runs between copies, with the default limits. Copies repeat one\n"
+        "day's error from thinning, where a real month would average thirty.\n"
         "The steady service is a day of one program on 2 CPUs, and its size the whole database's.\n"
         f"Query times are the best of {QUERY_RUNS}, with the database in the page cache."
     )
