@@ -56,6 +56,13 @@ static __always_inline __s32 task_number(struct task_struct *task) {
     return (__u64)BPF_CORE_READ(number, ns) == own_pid_namespace ? BPF_CORE_READ(number, nr) : 0;
 }
 
+/* The thread's id in its own namespace, as gettid() gives it. */
+static __always_inline __s32 task_own_number(struct task_struct *task) {
+    struct pid *pid = BPF_CORE_READ(task, thread_pid);
+    struct upid *number = pid_number(pid, BPF_CORE_READ(pid, level));
+    return BPF_CORE_READ(number, nr);
+}
+
 static __always_inline __u32 rule_apply(const CgroupRuleKey *key, CgroupVerdict *verdict) {
     CgroupRule *rule = bpf_map_lookup_elem(&cgroup_rules, key);
     if (!rule)
@@ -150,6 +157,7 @@ static __always_inline void header_finish(RecordHeader *out, const RecordHeader 
                                           struct task_struct *task, RecordType type) {
     *out = *identity;
     out->type = type;
+    out->own_tid = task_own_number(task);
     out->time_ns = bpf_ktime_get_boot_ns();
     bpf_probe_read_kernel_str(out->comm, sizeof(out->comm), task->group_leader->comm);
 }

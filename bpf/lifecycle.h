@@ -84,10 +84,11 @@ int on_process_fork(__u64 *context) {
         return 0;
     identity.ppid = ppid;
 
-    RecordHeader *record = ring_reserve_event(sizeof(*record));
+    ForkRecord *record = ring_reserve_event(sizeof(*record));
     if (!record)
         return 0;
-    header_finish(record, &identity, child, RECORD_FORK);
+    header_finish(&record->header, &identity, child, RECORD_FORK);
+    record->forker_own_tid = task_own_number(parent);
     ring_submit(record, 0);
     return 0;
 }

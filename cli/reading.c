@@ -27,6 +27,7 @@ static const Option select_options[] = {
     {"comm", 0, "GLOB", option_texts, SELECTION(comms), "Processes with this name"},
     {"thread", 0, "GLOB", option_texts, SELECTION(threads), "Threads with this name"},
     {"stack", 0, "GLOB", option_texts, SELECTION(stacks), "Stacks with this function in any frame"},
+    {"block", 0, "NAME", option_texts, SELECTION(blocks), "What ran inside this named block"},
     {"uid", 0, "USER,...", option_uids, SELECTION(uids), "These users, by name or number"},
     {"unit", 'u', "UNIT", option_texts, SELECTION(units), "This systemd unit"},
     {"cgroup", 0, "PATH", option_cgroups, SELECTION(cgroups), "This cgroup and its subtree"},
@@ -113,6 +114,9 @@ int reading_load(const ReadOptions *options, const char *socket_path, Profile **
     reading_warn_of_stop(profile_string(profile, source->name),
                          profile_string(profile, source->stop));
     reading_warn_of_loss(source->lost_samples, source->lost_events);
+    if (source->lost_marks > 0)
+        log_warning("%" PRIu64 " marks were lost, so blocks may be missing; mark less often",
+                    source->lost_marks);
     *ret = profile;
     return 0;
 }

@@ -39,7 +39,7 @@ const OptionGroup top_group = {
     "Rows",
     options,
     "  KEY is function, line, object, process, thread, comm, exe, user, unit, cgroup,\n"
-    "  container, host or, for top, time.",
+    "  container, block, host or, for top, time.",
 };
 
 void top_options_select(const TopOptions *top, Selection *selection) {

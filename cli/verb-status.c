@@ -88,6 +88,9 @@ static void print_samples(const Status *status) {
     uint64_t samples = number(status, "lost_samples"), events = number(status, "lost_events");
     print_line("Lost", samples + events > 0, "%" PRIu64 " samples, %" PRIu64 " events", samples,
                events);
+    if (number(status, "lost_marks") > 0)
+        print_line("", true, "%" PRIu64 " marks, which came too fast or were malformed",
+                   number(status, "lost_marks"));
     if (number(status, "shed_samples") > 0)
         print_line("Shed", true, "%" PRIu64 " samples under overload; others carry their weight",
                    number(status, "shed_samples"));

@@ -164,6 +164,8 @@ static int run(Daemon *daemon, Error *error) {
                         &manager, error);
     if (r >= 0)
         r = runtime_listen(&runtime, daemon->socket_path, error);
+    if (r >= 0 && runtime.marks_fd >= 0)
+        r = manager_watch_marks(manager, runtime.marks_fd, error);
     if (r >= 0)
         r = control_new(manager, runtime.control_fd, &control, error);
     if (r < 0)

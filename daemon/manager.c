@@ -164,6 +164,22 @@ static int on_capture_ready(_unused_ sd_event_source *source, _unused_ int fd,
     return 0;
 }
 
+static int on_marks_ready(_unused_ sd_event_source *source, _unused_ int fd,
+                          _unused_ uint32_t events, void *userdata) {
+    Manager *manager = userdata;
+    if (capture_read_marks(manager->capture, sessions_count(manager) > 0))
+        manager_tick(manager);
+    return 0;
+}
+
+int manager_watch_marks(Manager *manager, int fd, Error *error) {
+    int r = capture_watch_marks(manager->capture, fd);
+    if (r >= 0)
+        r = sd_event_add_io(manager->event, &manager->marks_source, fd, EPOLLIN, on_marks_ready,
+                            manager);
+    return r < 0 ? error_set(error, r, "cannot listen for marks: %s", strerror(-r)) : 0;
+}
+
 static void on_answer(const FileAnswer *answer, void *userdata) {
     Manager *manager = userdata;
     tracker_answer(manager->tracker, answer, clock_wall_ns() - clock_boot_ns());
@@ -309,6 +325,7 @@ void manager_free(Manager *manager) {
     sd_event_source_disable_unref(manager->timer);
     sd_event_source_disable_unref(manager->upkeep_timer);
     sd_event_source_disable_unref(manager->capture_source);
+    sd_event_source_disable_unref(manager->marks_source);
     while (manager->barriers)
         free(TAKE_VALUE(manager->barriers, manager->barriers->next));
     capture_free(manager->capture);

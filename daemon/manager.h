@@ -35,7 +35,7 @@ typedef struct Manager {
     uint32_t frequency;        /* of always-on sampling, as it runs */
     const char *unwind_reason; /* why stacks are not copied, or NULL */
 
-    sd_event_source *capture_source, *timer;
+    sd_event_source *capture_source, *marks_source, *timer;
     int64_t alert_ns; /* the next wait while a new program is young; else 0 */
     int64_t committed_ns, maintained_ns;
     Barrier *barriers;
@@ -51,6 +51,9 @@ int manager_new(sd_event *event, Config *config, Capture *capture, const char *s
                 Manager **ret, Error *error);
 void manager_free(Manager *manager);
 DEFINE_CLEANUP(Manager *, manager_free)
+
+/* Takes marks from the datagram socket @fd, which stays the caller's. */
+int manager_watch_marks(Manager *manager, int fd, Error *error);
 
 /* Takes @config. On failure the old one goes on. */
 int manager_reload(Manager *manager, Config *config, Error *error);

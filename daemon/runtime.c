@@ -103,22 +103,40 @@ static void link_database(const Runtime *runtime, const char *socket_directory) 
         log_debug("cannot link %s to the database: %m", link);
 }
 
-int runtime_listen(Runtime *runtime, const char *path, Error *error) {
-    _cleanup_free_ char *copy = xstrdup(path);
-    const char *directory = dirname(copy);
-    if (make_directory(directory, 0755) > 0)
-        chmod(directory, 0755);
-    link_database(runtime, directory);
-
+static void take_passed_sockets(Runtime *runtime) {
     int n_passed = sd_listen_fds(true);
     for (int fd = SD_LISTEN_FDS_START; fd < SD_LISTEN_FDS_START + n_passed; fd++) {
-        if (sd_is_socket(fd, AF_UNIX, SOCK_STREAM, true) > 0) {
-            fcntl(fd, F_SETFL, O_NONBLOCK);
+        if (runtime->control_fd < 0 && sd_is_socket(fd, AF_UNIX, SOCK_STREAM, true) > 0)
             runtime->control_fd = fd;
-            return 0;
-        }
+        else if (runtime->marks_fd < 0 && sd_is_socket(fd, AF_UNIX, SOCK_DGRAM, -1) > 0)
+            runtime->marks_fd = fd;
+        fcntl(fd, F_SETFL, O_NONBLOCK);
     }
+}
 
+/* Only a socket that nobody listens on is replaced. */
+static int listen_for_marks(Runtime *runtime, const char *directory, Error *error) {
+    _cleanup_free_ char *path = xasprintf("%s/%s", directory, CONTROL_MARKS_NAME);
+    struct sockaddr_un address;
+    int r = socket_address(path, &address, error);
+    if (r < 0)
+        return r;
+
+    _cleanup_close_ int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct stat status;
+    if (lstat(path, &status) == 0 && S_ISSOCK(status.st_mode) &&
+        connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 && errno == ECONNREFUSED)
+        unlink(path);
+    if (bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0)
+        return error_with_cure(error, -errno, "Give --socket a directory of its own.",
+                               "marks are not recorded: cannot create the socket %s: %m", path);
+    chmod(path, 0666);
+    runtime->marks_fd = TAKE_FD(fd);
+    runtime->marks_path = TAKE_PTR(path);
+    return 0;
+}
+
+static int listen_for_control(Runtime *runtime, const char *path, Error *error) {
     struct sockaddr_un address;
     int r = socket_address(path, &address, error);
     if (r < 0)
@@ -135,7 +153,25 @@ int runtime_listen(Runtime *runtime, const char *path, Error *error) {
     return 0;
 }
 
+int runtime_listen(Runtime *runtime, const char *path, Error *error) {
+    _cleanup_free_ char *copy = xstrdup(path);
+    const char *directory = dirname(copy);
+    if (make_directory(directory, 0755) > 0)
+        chmod(directory, 0755);
+    link_database(runtime, directory);
+
+    take_passed_sockets(runtime);
+    int r = runtime->control_fd < 0 ? listen_for_control(runtime, path, error) : 0;
+    if (r >= 0 && runtime->marks_fd < 0 && listen_for_marks(runtime, directory, error) < 0)
+        error_log(LOG_WARNING, error);
+    return r;
+}
+
 void runtime_done(Runtime *runtime) {
+    if (runtime->marks_path)
+        unlink(runtime->marks_path);
+    closep(&runtime->marks_fd);
+    free(runtime->marks_path);
     if (runtime->socket_path)
         unlink(runtime->socket_path);
     closep(&runtime->control_fd);

@@ -59,6 +59,19 @@ static void sink_find_process(void *userdata, int32_t pid) {
     capture_find(((Manager *)userdata)->capture, pid);
 }
 
+static void sink_lost_marks(void *userdata, uint32_t slots, int64_t time_ns, uint64_t count) {
+    Manager *manager = userdata;
+    manager->tally.lost_marks += count;
+    store_lost_marks(manager->store, 0, time_ns, count);
+    for (unsigned slot = SLOT_FIRST_SESSION; slot < SLOT_COUNT; slot++)
+        if (manager->sessions[slot] && slots >> slot & 1)
+            store_lost_marks(manager->store, session_id(manager->sessions[slot]), time_ns, count);
+}
+
+static void sink_block(void *userdata, const BlockRow *block) {
+    store_block(store_of(userdata), block);
+}
+
 Sink sink_for_manager(Manager *manager) {
     return (Sink){
         .userdata = manager,
@@ -73,5 +86,7 @@ Sink sink_for_manager(Manager *manager) {
         .request_file = sink_request_file,
         .request_jit = sink_request_jit,
         .find_process = sink_find_process,
+        .block = sink_block,
+        .lost_marks = sink_lost_marks,
     };
 }

@@ -96,6 +96,7 @@ int status_append(Manager *manager, sd_bus_message *reply) {
         {"shed_samples", tally->shed_samples},
         {"lost_samples", tally->lost_samples + store.dropped_samples},
         {"lost_events", tally->lost_events + store.dropped_events},
+        {"lost_marks", tally->lost_marks + store.dropped_marks},
         {"size_bytes", store.size_bytes + loader_cache_size_bytes(manager->loader)},
         {"max_size_bytes", manager->config->max_size_bytes},
         {"budget_bytes", store.budget_bytes},

@@ -26,7 +26,7 @@ typedef struct TallySpell {
 typedef struct Tally {
     uint64_t samples, by_end[STACK_END_COUNT];
     uint64_t shed_samples; /* stood for by others rather than taken */
-    uint64_t lost_samples, lost_events;
+    uint64_t lost_samples, lost_events, lost_marks;
     TallyProgram *programs; /* those with cut stacks */
     TallySpell history_spell, session_spell;
 } Tally;

@@ -72,7 +72,7 @@ void diff_write_text(FILE *out, const Diff *diff, const char *const *names) {
                   cpus_busy(diff, DIFF_B));
     const char *measure = diff->options.inclusive ? "total" : "self";
     buffer_printf(&text, "Values:  %s time, %s\n",
-                  top_key_is_code(diff->options.key) ? measure : "CPU", meanings[diff->normalize]);
+                  top_key_nests(diff->options.key) ? measure : "CPU", meanings[diff->normalize]);
     if (diff->options.callers) {
         buffer_puts(&text, "Callers: of ");
         text_escape(&text, diff->options.callers);

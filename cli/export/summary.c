@@ -81,6 +81,10 @@ void summary_losses(Buffer *buffer, const Profile *profile) {
     if (samples > 0 || events > 0)
         buffer_printf(buffer, "Lost:    %" PRIu64 " sample%s, %" PRIu64 " process event%s\n",
                       samples, plural(samples), events, plural(events));
+    uint64_t marks = profile->source.lost_marks;
+    if (marks > 0)
+        buffer_printf(buffer, "Lost:    %" PRIu64 " mark%s, so blocks may be missing\n", marks,
+                      plural(marks));
 }
 
 static void append_samples(Buffer *buffer, const Profile *profile, const ProfileTotals *totals) {
@@ -165,4 +169,5 @@ void summary_json_members(Json *json, const Profile *profile) {
     json_uint(json, "cut_samples", totals.cut_samples);
     json_uint(json, "lost_samples", profile->source.lost_samples);
     json_uint(json, "lost_events", profile->source.lost_events);
+    json_uint(json, "lost_marks", profile->source.lost_marks);
 }

@@ -16,7 +16,7 @@ void summary_write_text(FILE *out, const Profile *profile);
 /* The member "source" of the open object. */
 void summary_json_source(Json *json, const Profile *profile);
 /* "source", "event", "samples", "cpu_ns", "complete_samples", "kernel_only_samples", "cut_samples",
- * "lost_samples" and "lost_events". */
+ * "lost_samples", "lost_events" and "lost_marks". */
 void summary_json_members(Json *json, const Profile *profile);
 
 /* @unix_ns in the caller's zone, by a strftime() format. */

@@ -34,7 +34,7 @@ static void add_row(Grid *grid, const Top *top, const TopRow *row, const TopOpti
 GridColumn top_name_column(TopKey key) {
     static const char *const titles[TOP_KEY_COUNT] = {
         "FUNCTION", "LINE", "OBJECT", "PROCESS",   "THREAD", "COMM", "EXE",
-        "USER",     "UNIT", "CGROUP", "CONTAINER", "HOST",   "TIME",
+        "USER",     "UNIT", "CGROUP", "CONTAINER", "BLOCK",  "HOST", "TIME",
     };
     bool is_path = key == TOP_LINE || key == TOP_EXE || key == TOP_CGROUP;
     return (GridColumn){titles[key], .fit = is_path ? GRID_CUT_START : GRID_CUT_END};
@@ -48,11 +48,11 @@ GridColumn top_object_column(TopKey key) {
 
 static void write_table(FILE *out, const Top *top, const TopOptions *options) {
     TopKey key = options->key;
-    bool of_code = top_key_is_code(key);
+    bool nests = top_key_nests(key);
     const GridColumn columns[] = {
         {options->columns >= BAR_COLUMNS_MIN ? "" : NULL, .style = "33"},
-        {of_code ? "SELF" : "SHARE", .right = true, .style = options->inclusive ? NULL : "1"},
-        {of_code ? "TOTAL" : NULL, .right = true, .style = options->inclusive ? "1" : NULL},
+        {nests ? "SELF" : "SHARE", .right = true, .style = options->inclusive ? NULL : "1"},
+        {nests ? "TOTAL" : NULL, .right = true, .style = options->inclusive ? "1" : NULL},
         {"CPU", .right = true},
         {"SAMPLES", .right = true},
         top_name_column(key),

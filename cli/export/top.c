@@ -1,6 +1,6 @@
 /* A key is a property either of code, so that a stack has one value for each call, or of who was
  * running. In the first case the innermost call earns self time, and each distinct value earns
- * total time once, however often recursion repeats it. */
+ * total time once, however often recursion repeats it. Blocks nest, and count like calls. */
 #include "export/top.h"
 
 #include <fnmatch.h>
@@ -11,7 +11,7 @@
 
 static const char *const KEY_NAMES[TOP_KEY_COUNT] = {
     "function", "line", "object", "process",   "thread", "comm", "exe",
-    "user",     "unit", "cgroup", "container", "host",   "time",
+    "user",     "unit", "cgroup", "container", "block",  "host", "time",
 };
 
 const char *top_key_name(TopKey key) {
@@ -190,6 +190,33 @@ static void count_contexts(Counter *counter) {
     }
 }
 
+static void count_block_names(Counter *counter, StringId names, Weight weight) {
+    _cleanup_free_ char *copy = xstrdup(profile_string(counter->profile, names));
+    for (char *rest = copy, *name; (name = strsep(&rest, "\n"));) {
+        uint32_t label = profile_intern(counter->labels.texts, name);
+        while (counter->tallies.n <= label)
+            ARRAY_PUSH(counter->tallies, (Tally){.label = counter->tallies.n});
+        Tally *tally = &counter->tallies.items[label];
+        tally->unresolved = !*name;
+        if (TAKE_VALUE(tally->last_stack, names + 1) != names + 1)
+            weight_add(&tally->total, weight);
+        if (!rest)
+            weight_add(&tally->self, weight);
+    }
+}
+
+static void count_blocks(Counter *counter) {
+    const Profile *profile = counter->profile;
+    _cleanup_free_ Weight *weights = xcalloc(profile->strings.n, sizeof(*weights));
+    ARRAY_FOREACH(sample, profile->samples)
+        if (!counter->matches || select_calls(counter, sample->stack))
+            weight_add(&weights[profile->contexts.items[sample->context].block],
+                       (Weight){sample->count, profile_sample_ns(profile, sample)});
+    for (StringId names = 0; names < profile->strings.n; names++)
+        if (weights[names].samples > 0)
+            count_block_names(counter, names, weights[names]);
+}
+
 static int self_compare(const void *a, const void *b) {
     const TopRow *x = a, *y = b;
     return COMPARE(y->self_ns, x->self_ns)
@@ -213,6 +240,8 @@ Top *top_new(const Profile *profile, const TopOptions *options) {
     }
     if (of_code)
         count_code(&counter);
+    else if (options->key == TOP_BLOCK)
+        count_blocks(&counter);
     else
         count_contexts(&counter);
 

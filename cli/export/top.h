@@ -17,6 +17,7 @@ typedef enum TopKey {
     TOP_UNIT,
     TOP_CGROUP,
     TOP_CONTAINER,
+    TOP_BLOCK,
     TOP_HOST,
     TOP_TIME, /* for steps_new(), not top_new() */
     TOP_KEY_COUNT,
@@ -26,9 +27,14 @@ const char *top_key_name(TopKey key);
 /* -EINVAL if there is no such key. */
 int top_key_parse(const char *name, TopKey *ret);
 
-/* Whether the key is a property of frames, so that self and total differ. */
+/* Whether the key is a property of frames. */
 static inline bool top_key_is_code(TopKey key) {
     return key <= TOP_OBJECT;
+}
+
+/* Whether a sample can have several values, so that self and total differ. */
+static inline bool top_key_nests(TopKey key) {
+    return top_key_is_code(key) || key == TOP_BLOCK;
 }
 
 typedef struct TopOptions {

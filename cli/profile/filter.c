@@ -93,6 +93,16 @@ bool filter_names_pid(const Selection *selection, int32_t pid) {
     return false;
 }
 
+bool filter_block(const Selection *selection, const char *names) {
+    if (selection->blocks.n == 0)
+        return true;
+    _cleanup_free_ char *copy = xstrdup(names);
+    for (char *rest = copy, *name; (name = strsep(&rest, "\n"));)
+        if (*name && any(&selection->blocks, glob_matches, name))
+            return true;
+    return false;
+}
+
 bool filter_process(const Selection *selection, const Profile *profile,
                     const ProfileProcess *process) {
     ProfileContext task = {
@@ -110,6 +120,7 @@ bool filter_process(const Selection *selection, const Profile *profile,
 bool filter_context(const Selection *selection, const Profile *profile,
                     const ProfileContext *context) {
     return filter_task(selection, profile, context) &&
+           filter_block(selection, profile_string(profile, context->block)) &&
            any(&selection->threads, glob_matches, profile_string(profile, context->thread));
 }
 

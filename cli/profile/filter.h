@@ -5,6 +5,8 @@
 
 bool filter_host(const Selection *selection, const char *host, const char *labels);
 bool filter_names_pid(const Selection *selection, int32_t pid);
+/* @names are one a line. */
+bool filter_block(const Selection *selection, const char *names);
 bool filter_process(const Selection *selection, const Profile *profile,
                     const ProfileProcess *process);
 bool filter_context(const Selection *selection, const Profile *profile,

@@ -85,6 +85,7 @@ static ProfileProcess process_convert(Load *load, const StoredProcess *row) {
         .cpu_ns = row->cpu_ns,
         .max_rss_bytes = row->max_rss_bytes,
         .folded = row->folded,
+        .block = catalog_string(&load->catalog, row->block),
         .wait = {ended ? row->wait.tid : 0,
                  ended ? MIN(row->wait.duration_ns, row->end_ns - row->start_ns) : 0},
     };
@@ -119,7 +120,8 @@ void load_processes(Load *load) {
         if (map_get(&load->processes, row.id) || !load_takes_pid(load, row.id))
             continue;
         ProfileProcess process = process_convert(load, &row);
-        if (filter_process(load->selection, load->profile, &process))
+        if (filter_process(load->selection, load->profile, &process) &&
+            load_takes_block(load, row.id, process.block))
             process_add(load, &row, process);
     }
 }

@@ -50,6 +50,7 @@ static ProfileContext context_convert(SegmentLoad *segment, const StoredContext 
         .unit = cgroup.unit,
         .container = cgroup.container,
         .period_ns = row->period_ns,
+        .block = catalog_string(catalog, row->block),
     };
 }
 

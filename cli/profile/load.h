@@ -34,5 +34,9 @@ void load_add_up(Profile *profile);
 void load_processes(Load *load);
 /* The index of the file's process @id; PROFILE_NONE if it is unknown. */
 uint32_t load_process(Load *load, int64_t id);
+/* Whether --block takes the file's process @id: it was started in such a block, or has one. */
+bool load_takes_block(Load *load, int64_t id, StringId inherited);
+/* Those of the processes loaded so far. */
+void load_blocks(Load *load);
 /* Whether --pid takes the file's process @id. */
 bool load_takes_pid(Load *load, int64_t id);

@@ -220,6 +220,11 @@ static int process_compare(const void *a, const void *b) {
     return COMPARE(x->start_ns, y->start_ns) ?: COMPARE(x->id, y->id);
 }
 
+static int block_compare(const void *a, const void *b) {
+    const ProfileBlock *x = a, *y = b;
+    return COMPARE(x->start_ns, y->start_ns) ?: COMPARE(x->depth, y->depth) ?: COMPARE(x->process, y->process) ?: COMPARE(x->tid, y->tid);
+}
+
 static void processes_sort(Profile *profile) {
     /* Until they are linked, @parent remembers where each one was. */
     for (size_t i = 0; i < profile->processes.n; i++)
@@ -228,6 +233,10 @@ static void processes_sort(Profile *profile) {
     _cleanup_free_ uint32_t *moved = xcalloc(profile->processes.n, sizeof(*moved));
     for (size_t i = 0; i < profile->processes.n; i++)
         moved[profile->processes.items[i].parent] = i;
+
+    ARRAY_FOREACH(block, profile->blocks)
+        block->process = moved[block->process];
+    ARRAY_SORT(profile->blocks, block_compare);
 
     map_clear(&profile->index->contexts);
     for (size_t i = 0; i < profile->contexts.n; i++) {

@@ -20,6 +20,7 @@ void selection_done(Selection *selection) {
     ARRAY_FREE(selection->comms);
     ARRAY_FREE(selection->threads);
     ARRAY_FREE(selection->stacks);
+    ARRAY_FREE(selection->blocks);
     ARRAY_FREE(selection->units);
     ARRAY_FREE(selection->cgroups);
     ARRAY_FREE(selection->containers);
@@ -63,6 +64,8 @@ static int add_file(Selecting *selecting, const char *path, Error *error) {
         load_samples(&load);
     if (selection->want_processes && !filter_needs_samples(selection))
         load_processes(&load);
+    if (selection->want_processes && selection->want_times)
+        load_blocks(&load);
     source_add(&selecting->merge, &load, path);
     return reader_check(reader, error);
 }

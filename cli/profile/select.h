@@ -24,7 +24,7 @@ typedef struct Selection {
     ARRAY(int32_t) pids;
     bool no_children;
     ARRAY(uint32_t) uids;
-    SelectList comms, threads, stacks; /* globs */
+    SelectList comms, threads, stacks, blocks; /* globs */
     SelectList units, cgroups, containers, hosts, labels;
 
     /* What the caller needs; asking for less is quicker. */

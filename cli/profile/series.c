@@ -8,7 +8,8 @@
 /* A digest may well miss all of what a filter takes. */
 static bool has_filter(const Selection *s) {
     return s->pids.n > 0 || s->uids.n > 0 || s->comms.n > 0 || s->threads.n > 0 ||
-           s->stacks.n > 0 || s->units.n > 0 || s->cgroups.n > 0 || s->containers.n > 0;
+           s->stacks.n > 0 || s->units.n > 0 || s->cgroups.n > 0 || s->containers.n > 0 ||
+           s->blocks.n > 0;
 }
 
 bool series_wants_digests(const Load *load) {

@@ -131,6 +131,7 @@ static uint32_t put_context(Snapshot *snapshot, uint32_t index) {
         .exe = put_string(snapshot, context->exe),
         .cgroup = put_cgroup(snapshot, context->cgroup, context->unit, context->container),
         .period_ns = context->period_ns,
+        .block = put_string(snapshot, context->block),
     };
     *written = (Written){snapshot->segment, snapshot_file_context(snapshot->file, &row)};
     return written->n;
@@ -184,9 +185,23 @@ static void put_process(Snapshot *snapshot, const ProfileProcess *process) {
             process->has_command ? profile_string(snapshot->profile, process->command) : NULL,
         .arguments_truncated = process->command_truncated,
         .folded = process->folded,
+        .block = put_string(snapshot, process->block),
         .wait = process->wait,
     };
     snapshot_file_process(snapshot->file, &row);
+}
+
+static void put_block(Snapshot *snapshot, const ProfileBlock *block) {
+    StoredBlock row = {
+        .process = snapshot->profile->processes.items[block->process].id,
+        .tid = block->tid,
+        .name = put_string(snapshot, block->name),
+        .depth = block->depth,
+        .start_ns = block->start_ns,
+        .end_ns = block->end_ns,
+        .closed = block->closed,
+    };
+    snapshot_file_block(snapshot->file, &row);
 }
 
 static void put_sample(Snapshot *snapshot, const ProfileSample *sample) {
@@ -270,7 +285,7 @@ static void put_source(Snapshot *snapshot) {
         .samples = profile_totals(profile).samples,
     };
     snapshot_file_loss(snapshot->file, session.segment.id, source->since_ns,
-                       (StoredLoss){source->lost_samples, source->lost_events});
+                       (StoredLoss){source->lost_samples, source->lost_events, source->lost_marks});
     if (session.segment.id != 0)
         snapshot_file_session(snapshot->file, &session);
 }
@@ -287,6 +302,8 @@ int snapshot_write(const Profile *profile, const char *path, Error *error) {
     };
     ARRAY_FOREACH(process, profile->processes)
         put_process(&snapshot, process);
+    ARRAY_FOREACH(block, profile->blocks)
+        put_block(&snapshot, block);
     put_segments(&snapshot);
     put_source(&snapshot);
     return snapshot_file_finish(snapshot.file, error);

@@ -95,6 +95,7 @@ static void add_losses(const Load *load) {
     StoredLoss loss = reader_losses(load->reader, session ? session->segment.id : 0, range);
     load->profile->source.lost_samples += loss.samples;
     load->profile->source.lost_events += loss.events;
+    load->profile->source.lost_marks += loss.marks;
 }
 
 static void add_comments(const Load *load) {

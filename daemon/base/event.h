@@ -19,6 +19,8 @@ typedef enum EventType {
     EVENT_SCAN_DONE,     /* every process alive since scan_start_ns has been found */
     EVENT_MAPPINGS_LOST, /* any address space may be out of date until it is found again */
     EVENT_KERNEL_CODE,
+    EVENT_MARK,       /* has only the pid, the uid and own_tid */
+    EVENT_MARKS_LOST, /* has only the pid */
 } EventType;
 
 typedef struct EventMapping {
@@ -59,6 +61,7 @@ typedef struct Event {
     uint32_t uid;
     uint32_t slots;
     const char *comm, *cgroup;
+    int32_t own_tid; /* the thread, as its own PID namespace numbers it; 0 if unknown */
 
     union {
         EventMapping mapping;
@@ -81,6 +84,16 @@ typedef struct Event {
             size_t n_mappings;
         } found;
         int64_t scan_start_ns;
+        int32_t forker_own_tid;
+        struct {
+            const char *name; /* not empty, and one line */
+            bool begins, for_parent;
+            bool follows_gap; /* some of its thread's marks never arrived */
+        } mark;
+        struct {
+            uint64_t count;
+            uint64_t earlier; /* before the first that arrived, perhaps before profd began */
+        } marks_lost;
         struct {
             uint64_t address;
             uint32_t size;

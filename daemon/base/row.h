@@ -90,7 +90,19 @@ typedef struct ProcessRow {
     int64_t end_ns; /* 0 while it runs; for PROCESS_UNKNOWN, a time by which it had ended */
     int64_t cpu_ns, max_rss_bytes; /* -1: unknown */
     ParentWait wait;
+    const char *block; /* those that it was started in, as in SampleRow */
 } ProcessRow;
+
+/* A named block as it is now. A later row with the same process, start and serial replaces it. */
+typedef struct BlockRow {
+    int64_t process_id;
+    uint32_t serial;
+    int32_t tid;
+    const char *name;
+    uint32_t depth;           /* how many of its thread's own blocks enclose it */
+    int64_t start_ns, end_ns; /* while it is open, a time until which it has lasted */
+    bool closed;              /* by a mark of its own */
+} BlockRow;
 
 typedef struct SampleRow {
     int64_t session_id; /* 0: always-on history */
@@ -104,4 +116,5 @@ typedef struct SampleRow {
     const uint32_t *frames; /* frame ids, innermost first, so kernel frames lead */
     size_t depth;
     StackEnd end;
+    const char *block; /* the open blocks, outermost first, one a line */
 } SampleRow;

@@ -3,7 +3,7 @@
  *
  * A drain notes the time and the ring's end, and only then reads the side bands. Whatever caused a
  * record before that end has by then been written, so no event waits for a safety margin. What
- * /proc shows joins the same queue, stamped with the time of reading. */
+ * /proc shows joins the same queue, stamped with the time of reading, and so do marks. */
 #include "capture/capture.h"
 
 #include <sys/epoll.h>
@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "capture/cgroup-names.h"
 #include "capture/cpus.h"
+#include "capture/marks.h"
 #include "capture/proc.h"
 #include "capture/ring.h"
 
@@ -21,6 +22,8 @@
 #define RING_SIZE_PER_CPU MIB
 /* Reading all of /proc takes milliseconds, and losses come when the daemon is already behind. */
 #define RESCAN_INTERVAL_NS (250 * NS_PER_MS)
+/* About 2 MB of events. */
+#define MARKS_PENDING_MAX 4096
 
 struct Capture {
     Probes *probes;
@@ -28,6 +31,8 @@ struct Capture {
     Ring *ring;
     Cpus *cpus;
     int epoll_fd;
+    int marks_fd; /* -1 if there is none */
+    Marks marks;
 
     Queue queue;
     CgroupNames cgroup_names;
@@ -50,6 +55,7 @@ static size_t ring_size_for_host(void) {
 
 int capture_new(Capture **ret, Error *error) {
     _cleanup_(capture_freep) Capture *capture = NEW(Capture);
+    capture->marks_fd = -1;
     capture->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     if (capture->epoll_fd < 0)
         return error_set(error, -errno, "cannot create an epoll instance: %m");
@@ -87,6 +93,7 @@ void capture_free(Capture *capture) {
     ring_free(capture->ring);
     probes_free(capture->probes);
     closep(&capture->epoll_fd);
+    marks_done(&capture->marks);
     queue_done(&capture->queue);
     cgroup_names_done(&capture->cgroup_names);
     capture_forget_excluded(capture);
@@ -107,6 +114,20 @@ int capture_begin(Capture *capture, Error *error) {
 
 int capture_fd(const Capture *capture) {
     return capture->epoll_fd;
+}
+
+int capture_watch_marks(Capture *capture, int fd) {
+    int r = marks_prepare_socket(fd);
+    if (r >= 0)
+        capture->marks_fd = fd;
+    return r;
+}
+
+bool capture_read_marks(Capture *capture, bool in_session) {
+    capture->marks.in_session = in_session;
+    if (capture->marks_fd >= 0)
+        marks_read(&capture->marks, capture->marks_fd, &capture->queue);
+    return capture->marks.pending >= MARKS_PENDING_MAX;
 }
 
 void capture_find(Capture *capture, int32_t pid) {
@@ -190,11 +211,14 @@ static Event decode_record(const Capture *capture, const RecordHeader *header) {
         .uid = header->uid,
         .slots = header->slots,
         .comm = header->comm,
+        .own_tid = header->own_tid,
         .cgroup = cgroup_names_get(&capture->cgroup_names, header->cgroup_id),
     };
 
     if (event.type == EVENT_SAMPLE) {
         event.sample = decode_sample((const SampleRecord *)header);
+    } else if (event.type == EVENT_FORK) {
+        event.forker_own_tid = ((const ForkRecord *)header)->forker_own_tid;
     } else if (event.type == EVENT_EXEC) {
         const ExecRecord *record = (const ExecRecord *)header;
         event.exec.arguments = (EventArguments){record->arguments, record->arguments_size,
@@ -234,6 +258,8 @@ void capture_drain(Capture *capture, CaptureHandler handler, void *userdata, Cap
     capture->rescan |= loss.overflowed;
     if (loss.overflowed)
         capture_read_proc(capture);
+    capture_read_marks(capture, capture->marks.in_session);
+    marks_flush(&capture->marks, &capture->queue);
     queue_sort(&capture->queue);
 
     for (const RecordHeader *header; (header = ring_peek(capture->ring, end));) {

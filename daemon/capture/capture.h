@@ -32,6 +32,11 @@ void capture_find_all(Capture *capture);
 /* Follows CPUs that went offline or returned. Call it every few seconds, after a drain. */
 void capture_refresh(Capture *capture);
 
+/* Takes marks from @fd, a datagram socket that stays the caller's. Each drain reads it. */
+int capture_watch_marks(Capture *capture, int fd);
+/* Empties that socket between drains, as its queue is short. True if a drain should follow. */
+bool capture_read_marks(Capture *capture, bool in_session);
+
 /* Whether samples carry a copy of the stack, or the kernel's walk of frame pointers. */
 void capture_set_copy_stacks(Capture *capture, bool copy);
 /* Replaces the cgroups that are never recorded. On failure the old ones stand. */

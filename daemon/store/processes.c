@@ -13,6 +13,7 @@ static DbValue unless_negative(int64_t value) {
 static void write_end(Db *db, const ProcessEnd *end) {
     if (end->forgotten) {
         db_run(db, "DELETE FROM process WHERE id = ?", DB_INT(end->id));
+        blocks_remove_of_process(db, end->id);
         return;
     }
     db_run(db,
@@ -111,7 +112,7 @@ static void write_process(Store *store, const ProcessRow *process, const Process
     bool running = process->state == PROCESS_RUNNING;
     db_run(store->db,
            "INSERT OR REPLACE INTO process"
-           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?)",
+           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?)",
            DB_INT(process->id), DB_INT(store->timeline.run), DB_INT(process->parent_id),
            DB_INT(process->pid), DB_INT(process->ppid), DB_INT(process->uid),
            DB_INT(intern_string(store, process->comm)), DB_INT(intern_string(store, process->exe)),
@@ -121,7 +122,7 @@ static void write_process(Store *store, const ProcessRow *process, const Process
            DB_INT(end->start_ns), running ? DB_NULL : DB_INT(end->end_ns),
            unless_negative(process->cpu_ns), unless_negative(process->max_rss_bytes),
            DB_INT(process->arguments_truncated), DB_TEXT(arguments), DB_INT(end->wait.tid),
-           DB_INT(end->wait.duration_ns));
+           DB_INT(end->wait.duration_ns), DB_INT(intern_string(store, process->block)));
 }
 
 void store_process(Store *store, const ProcessRow *process) {

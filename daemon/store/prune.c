@@ -6,6 +6,11 @@
 #define TRASH_ROWS 2048
 #define PROCESS_ROWS 256
 
+void prune_rewind(Retention *retention) {
+    retention->processes = (ProcessCursor){.span_class = 1, .start_ns = INT64_MIN};
+    retention->next_block = 1;
+}
+
 void prune_session(Store *store, int64_t id) {
     Db *db = store->db;
     db_run(db, "DELETE FROM session WHERE id = ?", DB_INT(id));
@@ -43,7 +48,7 @@ void prune_trash_step(Store *store) {
             rows -= sqlite3_changes(db_handle(db));
     if (rows > 0) {
         db_run(db, "DELETE FROM trash WHERE session = ?", DB_INT(id));
-        store->retention.processes = (ProcessCursor){.span_class = 1, .start_ns = INT64_MIN};
+        prune_rewind(&store->retention);
     }
 }
 
@@ -53,7 +58,7 @@ void prune_before(Store *store, int64_t horizon_ns) {
         return;
     retention->horizon_ns = horizon_ns;
     retention->has_orphans = true;
-    retention->processes = (ProcessCursor){.span_class = 1, .start_ns = INT64_MIN};
+    prune_rewind(retention);
     db_run(store->db, "DELETE FROM loss WHERE session = 0 AND time_ns < ?", DB_INT(horizon_ns));
     /* That time is now a gap, not idleness. */
     db_run(

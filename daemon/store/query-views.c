@@ -11,6 +11,7 @@
 static const char *const PUBLIC_VIEWS[] = {
     "sessions",     "processes", "session_processes", "samples", "stacks",
     "stack_frames", "frames",    "frame_lines",       "losses",  "runs",
+    "blocks",
 };
 
 void query_views_list(Buffer *buffer) {
@@ -110,6 +111,8 @@ void query_views_install(Reader *reader, const QueryScope *scope) {
     if (scope) {
         StoredRange reach = narrow_samples(reader, scope);
         narrow_processes(reader, scope->session, reach);
+        narrow(reader->db, "block", "+start_ns < %jd AND end_ns >= %jd", (intmax_t)reach.until_ns,
+               (intmax_t)reach.since_ns);
         narrow(reader->db, "loss", "(session = %jd OR %d) AND time_ns BETWEEN %jd AND %jd",
                (intmax_t)scope->session, reader->outline.is_snapshot, (intmax_t)reach.since_ns,
                (intmax_t)reach.until_ns - 1);

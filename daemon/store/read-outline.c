@@ -115,6 +115,7 @@ void reader_load_outline(Reader *reader) {
     sqlite3_stmt *row = db_query(reader->db, "SELECT text FROM comment ORDER BY id");
     while (db_step(reader->db, row))
         ARRAY_PUSH(reader->outline.comments, keep_text(reader, row, 0));
+    reader->has_blocks = db_integer(reader->db, "SELECT 1 FROM block LIMIT 1");
     reader->has_lines = db_integer(reader->db, "SELECT 1 FROM line LIMIT 1");
 }
 
@@ -136,12 +137,13 @@ const StoredRun *reader_run(const Reader *reader, int64_t id) {
 StoredLoss reader_losses(Reader *reader, int64_t session, StoredRange range) {
     _cleanup_reset_ sqlite3_stmt *row =
         db_query(reader->db,
-                 "SELECT sum(samples), sum(events) FROM loss"
+                 "SELECT sum(samples), sum(events), sum(marks) FROM loss"
                  " WHERE session = ? AND time_ns >= ? AND time_ns < ?",
                  DB_INT(session), DB_INT(range.since_ns), DB_INT(range.until_ns));
     if (!db_step(reader->db, row))
         return (StoredLoss){0};
-    return (StoredLoss){column_number(reader, row, 0), column_number(reader, row, 1)};
+    return (StoredLoss){column_number(reader, row, 0), column_number(reader, row, 1),
+                        column_number(reader, row, 2)};
 }
 
 uint64_t reader_count_processes(Reader *reader, int64_t session) {

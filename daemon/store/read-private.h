@@ -15,10 +15,10 @@ struct Reader {
 
     ReaderOutline outline;
     ARRAY(char *) texts; /* those of the outline */
-    bool has_lines;
+    bool has_lines, has_blocks;
     ARRAY(StoredLine) lines;
 
-    sqlite3_stmt *processes; /* scans are NULL once they end */
+    sqlite3_stmt *processes, *blocks; /* scans are NULL once they end */
     StoredRange process_range;
     int span_class; /* the one being scanned */
 

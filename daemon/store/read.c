@@ -82,7 +82,8 @@ size_t reader_lines(Reader *reader, uint32_t frame, const StoredLine **ret) {
 
 #define SELECT_PROCESS                                                                             \
     "SELECT id, run, parent, pid, ppid, uid, comm, exe, cgroup, state, status, start_ns, end_ns,"  \
-    " cpu_ns, max_rss_bytes, arguments_truncated, arguments, folded, wait_tid, wait_ns FROM "
+    " cpu_ns, max_rss_bytes, arguments_truncated, arguments, folded, wait_tid, wait_ns,"           \
+    " block FROM "
 
 static bool column_is_null(sqlite3_stmt *row, int column) {
     return sqlite3_column_type(row, column) == SQLITE_NULL;
@@ -115,6 +116,7 @@ static bool process_parse(Reader *reader, sqlite3_stmt *row, StoredProcess *ret)
         .folded = column_number(reader, row, 17),
         .wait = {(int32_t)column_between(reader, row, 18, 0, INT32_MAX),
                  column_between(reader, row, 19, 0, STORED_TIME_MAX)},
+        .block = sqlite3_column_int64(row, 20),
     };
     bool ended = process.state == PROCESS_EXITED || process.state == PROCESS_KILLED;
     if (ended && process.end_ns == STORED_TIME_MAX)
@@ -167,6 +169,33 @@ bool reader_next_process(Reader *reader, StoredProcess *ret) {
             scan_span_class(reader, reader->span_class + 1);
         else
             return false;
+}
+
+void reader_scan_blocks(Reader *reader, int64_t process, StoredRange range) {
+    reader->blocks = NULL;
+    if (reader->has_blocks)
+        reader->blocks = db_query(reader->db,
+                                  "SELECT process, tid, name, depth, start_ns, end_ns, closed"
+                                  " FROM block WHERE process = ? AND start_ns <= ? AND end_ns >= ?"
+                                  " ORDER BY start_ns, serial",
+                                  DB_INT(process), DB_INT(range.until_ns), DB_INT(range.since_ns));
+}
+
+bool reader_next_block(Reader *reader, StoredBlock *ret) {
+    if (!scan_step(reader, &reader->blocks))
+        return false;
+    sqlite3_stmt *row = reader->blocks;
+    int64_t start_ns = column_time(reader, row, 4);
+    *ret = (StoredBlock){
+        .process = column_number(reader, row, 0),
+        .tid = (int32_t)column_between(reader, row, 1, 1, INT32_MAX),
+        .name = sqlite3_column_int64(row, 2),
+        .depth = column_between(reader, row, 3, 0, UINT8_MAX),
+        .start_ns = start_ns,
+        .end_ns = column_between(reader, row, 5, start_ns, STORED_TIME_MAX - 1),
+        .closed = sqlite3_column_int(row, 6),
+    };
+    return !reader_failed(reader);
 }
 
 static uint32_t highest_number(Reader *reader, const char *sql) {
@@ -251,7 +280,8 @@ bool reader_next_window(Reader *reader, StoredWindow *ret) {
 StoredContext reader_context(Reader *reader, uint32_t n) {
     sqlite3_stmt *row = find_row(
         reader,
-        "SELECT process, tid, uid, thread, comm, exe, cgroup, period_ns FROM context WHERE id = ?",
+        "SELECT process, tid, uid, thread, comm, exe, cgroup, period_ns, block FROM context"
+        " WHERE id = ?",
         schema_rowid(reader->segment.id, n), "a context is missing");
     if (!row)
         return (StoredContext){0};
@@ -264,6 +294,7 @@ StoredContext reader_context(Reader *reader, uint32_t n) {
         .exe = sqlite3_column_int64(row, 5),
         .cgroup = sqlite3_column_int64(row, 6),
         .period_ns = column_span(reader, row, 7),
+        .block = sqlite3_column_int64(row, 8),
     };
 }
 

@@ -55,6 +55,9 @@ bool reader_process(Reader *reader, int64_t id, StoredProcess *ret);
 /* Begins a scan of the processes that lived in @range: a session's, or with 0, all. */
 void reader_scan_processes(Reader *reader, int64_t session, StoredRange range);
 bool reader_next_process(Reader *reader, StoredProcess *ret);
+/* Begins a scan, by start, of the blocks of one process that overlap @range. */
+void reader_scan_blocks(Reader *reader, int64_t process, StoredRange range);
+bool reader_next_block(Reader *reader, StoredBlock *ret);
 
 /* The highest numbers of a segment's contexts and stacks: small enough to size arrays by. */
 typedef struct SegmentSize {

@@ -259,7 +259,7 @@ static bool plan(Store *store) {
 
     if (retention->horizon_ns == 0) {
         retention->horizon_ns = prune_stored_horizon_ns(store);
-        retention->processes = (ProcessCursor){.span_class = 1, .start_ns = INT64_MIN};
+        prune_rewind(retention);
         return true;
     }
     _cleanup_array_ RollupHours hours = {0};
@@ -275,7 +275,7 @@ static bool plan(Store *store) {
 
 static bool has_job(const Retention *retention) {
     return retention->has_trash || retention->rollup || retention->has_leftovers ||
-           retention->processes.span_class > 0 || retention->sweep;
+           retention->processes.span_class > 0 || retention->next_block > 0 || retention->sweep;
 }
 
 static void step_job(Store *store) {
@@ -289,6 +289,8 @@ static void step_job(Store *store) {
         retention->has_leftovers |= r < 0;
     } else if (retention->has_leftovers) {
         retention->has_leftovers = rollup_sweep(store);
+    } else if (retention->next_block > 0) {
+        prune_blocks_step(store);
     } else if (retention->processes.span_class > 0) {
         prune_processes_step(store);
     } else if (!sweep_step(retention->sweep, store)) {

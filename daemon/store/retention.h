@@ -39,6 +39,7 @@ typedef struct Retention {
     int64_t horizon_ns; /* history before this is gone */
     uint64_t ended_sessions_bytes;
     ProcessCursor processes;
+    int64_t next_block; /* the id from which to go on removing blocks; 0 when that is done */
     Rollup *rollup;
 
     Sweep *sweep;
@@ -69,7 +70,10 @@ void prune_session(Store *store, int64_t id);
 void prune_trash_step(Store *store);
 void prune_before(Store *store, int64_t horizon_ns);
 int64_t prune_stored_horizon_ns(Store *store);
+/* Begins to look for the processes and blocks that nothing keeps any more. */
+void prune_rewind(Retention *retention);
 void prune_processes_step(Store *store);
+void prune_blocks_step(Store *store); /* in blocks.c */
 
 /* sweep.c */
 Sweep *sweep_new(int64_t epoch_s);

@@ -12,8 +12,9 @@
 /* ?2 is the target, whose plan says which processes are folded. */
 #define CONTEXT_FOLDED                                                                             \
     " coalesce((SELECT nullif(target, 0) FROM fold WHERE segment = ?2 AND process = c.process),"   \
-    " c.process), tid, uid, thread, comm, exe, cgroup, period_ns FROM context c WHERE id = ?1"
-#define CONTEXT_COLUMNS 8
+    " c.process), tid, uid, thread, comm, exe, cgroup, period_ns, block FROM context c WHERE id "  \
+    "= ?1"
+#define CONTEXT_COLUMNS 9
 
 void copier_init(Copier *copier, Store *store, int64_t source, int64_t target) {
     uint32_t stacks = db_integer(store->db, "SELECT max(id) FROM stack" SCHEMA_OWNED,

@@ -1,10 +1,11 @@
 /* Folds the short processes of an hour by command.
  *
- * Those with the same nearest surviving ancestor, program, user, cgroup and outcome form a group,
- * whose first member's row comes to stand for it. The plan is written to the fold table first, as
- * it may be too long for memory and must outlast a crash. It is carried out only once the segment
- * whose contexts follow it is visible, a member at a time, so every process is always counted once.
- * Only processes that began and ended in the hour are folded: no other hour has their samples. */
+ * Those with the same nearest surviving ancestor, program, user, cgroup, blocks and outcome form a
+ * group, whose first member's row comes to stand for it. The plan is written to the fold table
+ * first, as it may be too long for memory and must outlast a crash. It is carried out only once the
+ * segment whose contexts follow it is visible, a member at a time, so every process is always
+ * counted once. Only processes that began and ended in the hour are folded: no other hour has their
+ * samples. */
 #include "store/rollup-private.h"
 
 #define PROCESSES_PER_STEP 192
@@ -14,20 +15,21 @@
 #define WALK_MAX 4096
 
 #define SELECT_MEMBER                                                                              \
-    "SELECT id, parent, run, start_ns, end_ns, state, status, uid, comm, exe, cgroup FROM process"
+    "SELECT id, parent, run, start_ns, end_ns, state, status, uid, comm, exe, cgroup, block"       \
+    " FROM process"
 
 typedef struct Member {
     int64_t id, parent, run, start_ns, end_ns;
     struct {
-        int64_t state, status, uid, comm, exe, cgroup, ancestor;
+        int64_t state, status, uid, comm, exe, cgroup, block, ancestor;
     } group;
 } Member;
 
 static Member member_parse(sqlite3_stmt *row) {
-    int64_t v[11];
+    int64_t v[12];
     for (int i = 0; i < (int)ELEMENTSOF(v); i++)
         v[i] = sqlite3_column_int64(row, i);
-    return (Member){v[0], v[1], v[2], v[3], v[4], {v[5], v[6], v[7], v[8], v[9], v[10], 0}};
+    return (Member){v[0], v[1], v[2], v[3], v[4], {v[5], v[6], v[7], v[8], v[9], v[10], v[11], 0}};
 }
 
 static bool is_foldable(const Folder *folder, const Member *member) {
@@ -130,9 +132,11 @@ void fold_done(Folder *folder) {
     map_clear(&folder->groups);
 }
 
-/* The row keeps no pid and no wait, and a command line only while it is true of all. One that
- * is given another parent loses its wait too. */
+/* The row keeps no pid, wait or intervals of blocks, and a command line only while it is true of
+ * all. One that is given another parent loses its wait too. */
 static void merge(Db *db, int64_t id, int64_t target, int64_t parent) {
+    if (target != 0)
+        db_run(db, "DELETE FROM block WHERE process IN (?, ?)", DB_INT(id), DB_INT(target));
     db_run(db,
            "UPDATE process AS p SET folded = max(p.folded, 1) + max(o.folded, 1), pid = 0,"
            " wait_tid = 0, wait_ns = 0,"

@@ -60,7 +60,7 @@ static const char TABLES[] =
     "CREATE INDEX session_by_process ON session_process(process);"
 
     /* Session 0 is history. A loss is counted under each session that it affects. */
-    "CREATE TABLE loss(session INT, time_ns INT, samples INT, events INT,"
+    "CREATE TABLE loss(session INT, time_ns INT, samples INT, events INT, marks INT,"
     " PRIMARY KEY(session, time_ns)) WITHOUT ROWID;"
 
     /* String 0 is '', and cgroup 0 is all of that: unknown. */
@@ -96,20 +96,25 @@ static const char TABLES[] =
     /* A ProcessRow; comm and exe are strings. parent is 0 and end_ns, cpu_ns and max_rss_bytes are
      * NULL where unknown. arguments is from text_quote_arguments(), or NULL. After a loss, an id
      * that another row refers to may be missing here. folded is 0, or how many processes the row
-     * stands for. wait_tid and wait_ns are its ParentWait. */
+     * stands for. wait_tid and wait_ns are its ParentWait. block is a string: the blocks that it
+     * was started in. */
     "CREATE TABLE process(id INTEGER PRIMARY KEY, run INT, parent INT, pid INT, ppid INT, uid INT,"
     " comm INT, exe INT, cgroup INT, state INT, status INT, span_class INT, start_ns INT,"
     " end_ns INT, cpu_ns INT, max_rss_bytes INT, arguments_truncated INT, arguments TEXT,"
-    " folded INT, wait_tid INT, wait_ns INT);"
+    " folded INT, wait_tid INT, wait_ns INT, block INT);"
     "CREATE INDEX process_by_span ON process(span_class, start_ns);"
+
+    /* A BlockRow; name is a string. */
+    "CREATE TABLE block(id INTEGER PRIMARY KEY, process INT, start_ns INT, serial INT, tid INT,"
+    " name INT, depth INT, end_ns INT, closed INT, UNIQUE(process, start_ns, serial));"
 
     /* frames is from pack_stack(), and ending a StackEnd. A stack may be there more than once. */
     "CREATE TABLE stack(id INTEGER PRIMARY KEY, ending INT, depth INT, frames BLOB);"
 
-    /* Who was running. thread, comm and exe are strings; process may be NULL; tid is 0 in history.
-     * A context may be there more than once. */
+    /* Who was running. thread, comm, exe and block are strings; process may be NULL; tid is 0 in
+     * history. A context may be there more than once. */
     "CREATE TABLE context(id INTEGER PRIMARY KEY, process INT, tid INT, uid INT, thread INT,"
-    " comm INT, exe INT, cgroup INT, period_ns INT);"
+    " comm INT, exe INT, cgroup INT, period_ns INT, block INT);"
 
     /* A session's samples, as they arrived. offset_ns counts from the segment's since_ns. */
     "CREATE TABLE sample(id INTEGER PRIMARY KEY, offset_ns INT, context INT, stack INT,"

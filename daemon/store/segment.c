@@ -34,7 +34,8 @@ uint32_t segment_stack(Store *store, Segment *segment, const SampleRow *sample) 
 static MemoKey context_key(Store *store, const Segment *segment, const SampleRow *sample,
                            int32_t tid) {
     const int64_t numbers[] = {sample->process_id, sample->period_ns, tid, sample->uid};
-    const char *const texts[] = {sample->thread, sample->comm, sample->exe, sample->cgroup};
+    const char *const texts[] = {sample->thread, sample->comm, sample->exe, sample->cgroup,
+                                 sample->block};
     Buffer *bytes = &store->scratch;
     bytes->n = 0;
     buffer_append(bytes, numbers, sizeof(numbers));
@@ -52,11 +53,12 @@ uint32_t segment_context(Store *store, Segment *segment, const SampleRow *sample
         return n;
 
     n = ++segment->n_contexts;
-    db_run(store->db, "INSERT INTO context VALUES(?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?)",
+    db_run(store->db, "INSERT INTO context VALUES(?, nullif(?, 0), ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_INT(schema_rowid(segment->id, n)), DB_INT(sample->process_id), DB_INT(tid),
            DB_INT(sample->uid), DB_INT(intern_string(store, sample->thread)),
            DB_INT(intern_string(store, sample->comm)), DB_INT(intern_string(store, sample->exe)),
-           DB_INT(intern_cgroup(store, sample->cgroup)), DB_INT(sample->period_ns));
+           DB_INT(intern_cgroup(store, sample->cgroup)), DB_INT(sample->period_ns),
+           DB_INT(intern_string(store, sample->block)));
     memo_put(&store->contexts, key, n);
     segment->size_bytes += ROW_BYTES_CONTEXT;
     return n;

@@ -10,6 +10,7 @@
 struct SnapshotFile {
     Db *db;
     Buffer blob;
+    int64_t blocks;
 
     StoredSegment segment;
     uint32_t contexts, stacks, samples, parts; /* the segment's, so far */
@@ -98,9 +99,9 @@ void snapshot_file_session(SnapshotFile *file, const StoredSession *session) {
 }
 
 void snapshot_file_loss(SnapshotFile *file, int64_t session, int64_t time_ns, StoredLoss loss) {
-    if (loss.samples > 0 || loss.events > 0)
-        db_run(file->db, "INSERT INTO loss VALUES(?, ?, ?, ?)", DB_INT(session), DB_INT(time_ns),
-               DB_INT(loss.samples), DB_INT(loss.events));
+    if (loss.samples > 0 || loss.events > 0 || loss.marks > 0)
+        db_run(file->db, "INSERT INTO loss VALUES(?, ?, ?, ?, ?)", DB_INT(session), DB_INT(time_ns),
+               DB_INT(loss.samples), DB_INT(loss.events), DB_INT(loss.marks));
 }
 
 void snapshot_file_string(SnapshotFile *file, int64_t id, const char *text) {
@@ -142,14 +143,22 @@ void snapshot_file_process(SnapshotFile *file, const StoredProcess *process) {
                          : schema_span_class(process->end_ns - process->start_ns);
     db_run(file->db,
            "INSERT INTO process"
-           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+           " VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            DB_INT(process->id), DB_INT(process->run), DB_INT(process->parent), DB_INT(process->pid),
            DB_INT(process->ppid), DB_INT(process->uid), DB_INT(process->comm), DB_INT(process->exe),
            DB_INT(process->cgroup), DB_INT(process->state), DB_INT(process->status),
            DB_INT(span_class), DB_INT(process->start_ns), unless(process->end_ns, STORED_TIME_MAX),
            unless(process->cpu_ns, -1), unless(process->max_rss_bytes, -1),
            DB_INT(process->arguments_truncated), DB_TEXT(process->arguments),
-           DB_INT(process->folded), DB_INT(process->wait.tid), DB_INT(process->wait.duration_ns));
+           DB_INT(process->folded), DB_INT(process->wait.tid), DB_INT(process->wait.duration_ns),
+           DB_INT(process->block));
+}
+
+void snapshot_file_block(SnapshotFile *file, const StoredBlock *block) {
+    db_run(file->db, "INSERT INTO block VALUES(?1, ?2, ?3, ?1, ?4, ?5, ?6, ?7, ?8)",
+           DB_INT(++file->blocks), DB_INT(block->process), DB_INT(block->start_ns),
+           DB_INT(block->tid), DB_INT(block->name), DB_INT(block->depth), DB_INT(block->end_ns),
+           DB_INT(block->closed));
 }
 
 void snapshot_file_segment(SnapshotFile *file, const StoredSegment *segment) {
@@ -162,10 +171,11 @@ void snapshot_file_segment(SnapshotFile *file, const StoredSegment *segment) {
 }
 
 uint32_t snapshot_file_context(SnapshotFile *file, const StoredContext *context) {
-    db_run(file->db, "INSERT INTO context VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    db_run(file->db, "INSERT INTO context VALUES(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
            next_id(file, &file->contexts), unless(context->process, 0), DB_INT(context->tid),
            DB_INT(context->uid), DB_INT(context->thread), DB_INT(context->comm),
-           DB_INT(context->exe), DB_INT(context->cgroup), DB_INT(context->period_ns));
+           DB_INT(context->exe), DB_INT(context->cgroup), DB_INT(context->period_ns),
+           DB_INT(context->block));
     return file->contexts;
 }
 

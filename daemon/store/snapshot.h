@@ -28,6 +28,7 @@ void snapshot_file_object(SnapshotFile *file, int64_t id, const StoredObject *ob
 void snapshot_file_frame(SnapshotFile *file, uint32_t id, const StoredFrame *frame);
 void snapshot_file_line(SnapshotFile *file, uint32_t frame, uint32_t depth, const StoredLine *line);
 void snapshot_file_process(SnapshotFile *file, const StoredProcess *process);
+void snapshot_file_block(SnapshotFile *file, const StoredBlock *block);
 
 /* Begins the segment that the rows below belong to. Contexts and stacks yield their numbers. */
 void snapshot_file_segment(SnapshotFile *file, const StoredSegment *segment);

@@ -63,6 +63,7 @@ static void pause_writing(Store *store) {
     history_rolled_back(store);
     sessions_rolled_back(store);
     processes_rolled_back(store);
+    loss_drop_marks(store, store->timeline.now_ns, TAKE_VALUE(store->uncommitted_marks, 0));
 }
 
 bool writer_end(Store *store) {
@@ -120,6 +121,7 @@ bool writer_commit(Store *store) {
     history_committed(store);
     sessions_committed(store);
     processes_committed(store);
+    store->uncommitted_marks = 0;
     ARRAY_FREE(store->losses);
     budget_committed(store);
     return true;
@@ -316,6 +318,7 @@ void store_status(Store *store, StoreStatus *ret) {
         .oldest_wall_ns = oldest_ns ? oldest_ns + offset_ns : 0,
         .dropped_samples = store->dropped_samples,
         .dropped_events = store->dropped_events,
+        .dropped_marks = store->dropped_marks,
         .paused = store->paused ? store->failure.message : NULL,
     };
     retention_status(store, ret);

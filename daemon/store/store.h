@@ -49,6 +49,7 @@ int64_t store_resume_process(Store *store, int32_t pid, int64_t start_ns, int64_
 void store_resume_done(Store *store);
 void store_process(Store *store, const ProcessRow *process);
 void store_forget_process(Store *store, int64_t process_id);
+void store_block(Store *store, const BlockRow *block);
 
 /* -EEXIST if the name is taken. */
 int store_session_begin(Store *store, const SessionRow *session, int64_t *ret_id, Error *error);
@@ -65,6 +66,7 @@ int store_session_delete(Store *store, const char *name, Error *error);
 /* Counts samples (by weight) and process or mapping events that never arrived. */
 void store_loss(Store *store, int64_t session_id, int64_t time_ns, uint64_t samples,
                 uint64_t events);
+void store_lost_marks(Store *store, int64_t session_id, int64_t time_ns, uint64_t marks);
 
 typedef struct StoreLimits {
     uint64_t max_size_bytes;  /* of the whole state directory; 0 for no limit */
@@ -88,11 +90,12 @@ bool store_sessions_are_full(const Store *store);
 bool store_renew_run(Store *store, const char *labels, int64_t period_ns);
 
 typedef struct StoreStatus {
-    uint64_t size_bytes;                      /* the database, its WAL and damaged ones */
-    int64_t oldest_wall_ns;                   /* 0 if there is no data */
-    uint64_t dropped_samples, dropped_events; /* in this run, because writing failed */
-    const char *paused;                       /* why writing fails now, or NULL */
-    uint64_t budget_bytes;                    /* for the database with its WAL */
+    uint64_t size_bytes;    /* the database, its WAL and damaged ones */
+    int64_t oldest_wall_ns; /* 0 if there is no data */
+    uint64_t dropped_samples, dropped_events,
+        dropped_marks;     /* in this run, because writing failed */
+    const char *paused;    /* why writing fails now, or NULL */
+    uint64_t budget_bytes; /* for the database with its WAL */
     uint64_t free_bytes, damaged_bytes;
     bool short_of_free; /* the budget is set by free space, not by the size limit */
     bool thinning;      /* history has lately been thinned or deleted to make room */

@@ -73,7 +73,7 @@ typedef struct StoredSnapshot {
 } StoredSnapshot;
 
 typedef struct StoredLoss {
-    uint64_t samples, events;
+    uint64_t samples, events, marks;
 } StoredLoss;
 
 typedef struct StoredCgroup {
@@ -115,13 +115,23 @@ typedef struct StoredProcess {
     bool arguments_truncated;
     uint64_t folded;
     ParentWait wait;
+    int64_t block;
 } StoredProcess;
+
+typedef struct StoredBlock {
+    int64_t process;
+    int32_t tid;
+    int64_t name;
+    uint32_t depth;
+    int64_t start_ns, end_ns;
+    bool closed;
+} StoredBlock;
 
 typedef struct StoredContext {
     int64_t process; /* 0: unknown */
     int32_t tid;
     uint32_t uid;
-    int64_t thread, comm, exe, cgroup, period_ns;
+    int64_t thread, comm, exe, cgroup, period_ns, block;
 } StoredContext;
 
 typedef struct StoredSample {

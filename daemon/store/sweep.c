@@ -24,7 +24,7 @@ typedef enum Kind {
     KIND_RUN
 } Kind;
 #define KIND_COUNT (KIND_RUN + 1)
-#define REFERENCES_MAX 4
+#define REFERENCES_MAX 5
 
 /* @select yields the id, then for a shared table the stamp, and then what the row refers to. */
 typedef struct Pass {
@@ -41,10 +41,11 @@ typedef struct Pass {
 /* Each table comes after all that refer to it. */
 static const Pass PASSES[] = {
     {SELECT("depth, frames", "stack"), .references = {KIND_FRAME}},
-    {SELECT("thread, comm, exe, cgroup", "context"),
-     .references = {KIND_STRING, KIND_STRING, KIND_STRING, KIND_CGROUP}},
-    {SELECT("comm, exe, cgroup, run", "process"),
-     .references = {KIND_STRING, KIND_STRING, KIND_CGROUP, KIND_RUN}},
+    {SELECT("thread, comm, exe, cgroup, block", "context"),
+     .references = {KIND_STRING, KIND_STRING, KIND_STRING, KIND_CGROUP, KIND_STRING}},
+    {SELECT("comm, exe, cgroup, run, block", "process"),
+     .references = {KIND_STRING, KIND_STRING, KIND_CGROUP, KIND_RUN, KIND_STRING}},
+    {SELECT("name", "block"), .references = {KIND_STRING}},
     {SELECT("run", "segment"), .references = {KIND_RUN}},
     {SHARED("used_s, object, name", "frame"), KIND_FRAME, {KIND_OBJECT, KIND_STRING}},
     {SHARED("used_s, path, build_id", "object"), KIND_OBJECT, {KIND_STRING, KIND_STRING}},

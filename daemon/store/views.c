@@ -36,7 +36,8 @@ static const char SESSIONS[] =
     " g.until_ns - g.since_ns AS duration_ns,"
     " (SELECT name FROM stop_name WHERE id = s.stop) AS state, s.samples, s.size_bytes,"
     " (SELECT coalesce(sum(samples), 0) FROM loss WHERE session = s.id) AS lost_samples,"
-    " (SELECT coalesce(sum(events), 0) FROM loss WHERE session = s.id) AS lost_events"
+    " (SELECT coalesce(sum(events), 0) FROM loss WHERE session = s.id) AS lost_events,"
+    " (SELECT coalesce(sum(marks), 0) FROM loss WHERE session = s.id) AS lost_marks"
     " FROM session s JOIN segment g ON g.id = s.id LEFT JOIN run r ON r.id = g.run;"
 
     "CREATE VIEW session_processes AS SELECT s.name AS session, m.process AS process_id"
@@ -47,7 +48,7 @@ static const char SESSIONS[] =
     " until_ns - since_ns AS duration_ns FROM run;"
 
     "CREATE VIEW losses AS SELECT s.name AS session, " RFC3339(WALL("l.time_ns")) " AS time,"
-    " " WALL("l.time_ns") " AS time_ns, l.samples, l.events"
+    " " WALL("l.time_ns") " AS time_ns, l.samples, l.events, l.marks"
     " FROM loss l LEFT JOIN session s ON s.id = l.session;";
 
 _Static_assert(PROCESS_RUNNING == 0 && PROCESS_EXITED == 1 && PROCESS_KILLED == 2, "as below");
@@ -63,8 +64,15 @@ static const char PROCESSES[] =
     " iif(p.state = 1, p.status, NULL) AS exit_code, iif(p.state = 2, p.status, NULL) AS signal,"
     " p.cpu_ns, p.max_rss_bytes, max(p.folded, 1) AS count,"
     " nullif(p.wait_tid, 0) AS parent_wait_tid,"
-    " iif(p.wait_tid, min(p.wait_ns, p.end_ns - p.start_ns), NULL) AS parent_wait_ns"
-    " FROM process p LEFT JOIN run r ON r.id = p.run LEFT JOIN cgroup g ON g.id = p.cgroup;";
+    " iif(p.wait_tid, min(p.wait_ns, p.end_ns - p.start_ns), NULL) AS parent_wait_ns,"
+    " " TEXT_OF("p.block") " AS block"
+    " FROM process p LEFT JOIN run r ON r.id = p.run LEFT JOIN cgroup g ON g.id = p.cgroup;"
+
+    "CREATE VIEW blocks AS SELECT b.process AS process_id, p.pid, b.tid,"
+    " " TEXT_OF("b.name") " AS name, b.depth,"
+    " " RFC3339(WALL("b.start_ns")) " AS start, " WALL("b.start_ns") " AS start_ns,"
+    " b.end_ns - b.start_ns AS duration_ns, b.closed"
+    " FROM block b JOIN process p ON p.id = b.process;";
 
 static const char STACKS[] =
     "CREATE VIEW frames AS SELECT f.id, coalesce(" TEXT_OF("f.name") ","
@@ -108,7 +116,8 @@ static const char SAMPLES[] =
     " AS host, c.process AS process_id,"
     " (SELECT pid FROM process WHERE id = c.process AND folded = 0) AS pid,"
     " nullif(c.tid, 0) AS tid, c.uid, " TEXT_OF("c.thread") " AS thread,"
-    " " TEXT_OF("c.comm") " AS comm, " TEXT_OF("c.exe") " AS exe, " CGROUP_COLUMNS
+    " " TEXT_OF("c.comm") " AS comm, " TEXT_OF("c.exe") " AS exe, " CGROUP_COLUMNS ","
+    " " TEXT_OF("c.block") " AS block"
     " FROM sample_entry e CROSS JOIN context c ON c.id = (e.segment << 32 | e.context)"
     " LEFT JOIN cgroup g ON g.id = c.cgroup;";
 /* clang-format on */

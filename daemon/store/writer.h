@@ -80,7 +80,7 @@ typedef struct Processes {
 
 typedef struct Loss {
     int64_t session_id, time_ns;
-    uint64_t samples, events;
+    uint64_t samples, events, marks;
 } Loss;
 
 struct Store {
@@ -90,7 +90,8 @@ struct Store {
     bool paused, failure_reported;
     int failure_code;
     Error failure;
-    uint64_t generation, rollbacks, dropped_samples, dropped_events;
+    uint64_t generation, rollbacks, dropped_samples, dropped_events, dropped_marks;
+    uint64_t uncommitted_marks;
 
     Timeline timeline;
     int64_t hour, epoch_s; /* the latter is what used_s is set to */
@@ -171,7 +172,11 @@ void processes_committed(Store *store);
 void processes_rolled_back(Store *store);
 void processes_free(Store *store);
 
-/* loss.c: the first two count what the store itself dropped. */
+/* blocks.c */
+void blocks_remove_of_process(Db *db, int64_t process_id);
+
+/* loss.c: the first three count what the store itself dropped. */
 void loss_drop_samples(Store *store, int64_t session_id, int64_t time_ns, uint64_t samples);
 void loss_drop_events(Store *store, int64_t time_ns, uint64_t events);
+void loss_drop_marks(Store *store, int64_t time_ns, uint64_t marks);
 void loss_flush(Store *store);

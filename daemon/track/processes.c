@@ -3,6 +3,7 @@
 #include <utlist.h>
 
 #include "base/memory.h"
+#include "track/blocks.h"
 
 static void image_unref(Image *image) {
     if (!image || --image->references > 0)
@@ -38,10 +39,12 @@ static void processes_free_one(Processes *processes, Process *process) {
     address_space_unref(process->space);
     jit_unref(process->jit);
     free(process->cgroup);
+    free(process->inherited_blocks);
     free(process);
 }
 
 void processes_done(Processes *processes) {
+    blocks_done(processes);
     while (processes->living || processes->ended)
         processes_free_one(processes, processes->living ?: processes->ended);
 }
@@ -103,6 +106,7 @@ void processes_touch(Processes *processes, Process *process) {
 }
 
 void processes_end(Processes *processes, Process *process, ProcessState state, int64_t end_ns) {
+    blocks_exit(processes, process, end_ns);
     HASH_DELETE(hh, processes->living, process); // NOLINT(clang-analyzer-*)
     process->row.state = state;
     process->row.end_ns = process->seen_ns = MAX(end_ns, process->row.start_ns);
@@ -116,6 +120,7 @@ static void processes_write_one(Processes *processes, Process *process) {
     ProcessRow row = process->row;
     row.comm = process->comm;
     row.cgroup = process->cgroup ?: "";
+    row.block = process->inherited_blocks ?: "";
     row.exe = process->image->exe ?: "";
     row.arguments = process->image->arguments;
     row.arguments_size = process->image->arguments_size;
@@ -132,6 +137,8 @@ void processes_remove(Processes *processes, Process *process) {
 }
 
 void processes_forget(Processes *processes, Process *process) {
+    process->was_stored |= process->blocks != NULL;
+    blocks_exit(processes, process, process->seen_ns);
     if (process->was_stored || process->slots)
         processes->sink->forget_process(processes->sink->userdata, process->row.id);
     processes_free_one(processes, process);

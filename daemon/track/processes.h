@@ -4,6 +4,7 @@
 
 #include <uthash.h>
 
+#include "base/map.h"
 #include "track/address-space.h"
 #include "track/jit.h"
 
@@ -20,6 +21,8 @@ typedef struct ProcessKey {
     int64_t start_ns;
     int64_t pid;
 } ProcessKey;
+
+typedef struct ProcessBlocks ProcessBlocks;
 
 typedef struct Process {
     UT_hash_handle hh;           /* while it lives, by pid; then by key, in order of exit */
@@ -43,12 +46,18 @@ typedef struct Process {
     bool space_is_known;  /* every mapping since its exec, or since /proc was read, is there */
     bool awaits_exe;      /* an exec has begun, and its first file is the program */
     uint64_t exe_address; /* from then until the exec is done */
+
+    /* As its own PID namespace numbers them; 0 if its fork was not seen. */
+    int32_t own_pid, forker_own_tid;
+    char *inherited_blocks; /* NULL if there are none */
+    ProcessBlocks *blocks;  /* NULL until it marks */
 } Process;
 
 /* All zeroes but for the sink is an empty table. */
 typedef struct Processes {
     const Sink *sink;
     Process *living, *ended, *stale;
+    Map open_blocks; /* by user: their count, plus one */
 } Processes;
 
 void processes_done(Processes *processes);

@@ -34,7 +34,7 @@ static const void *keep(char **at, const void *data, size_t size) {
 static Waiting *waiting_new(const EventSample *sample, const SampleRow *row) {
     size_t registers_size = REGISTER_COUNT * sizeof(uint64_t);
     size_t kernel_size = sample->kernel_depth * sizeof(uint64_t);
-    const char *texts[] = {row->thread, row->comm, row->exe, row->cgroup};
+    const char *texts[] = {row->thread, row->comm, row->exe, row->cgroup, row->block};
     size_t size = sizeof(Waiting) + registers_size + kernel_size + sample->user_size;
     for (size_t i = 0; i < ELEMENTSOF(texts); i++)
         size += strlen(texts[i]) + 1;
@@ -51,6 +51,7 @@ static Waiting *waiting_new(const EventSample *sample, const SampleRow *row) {
     waiting->row.comm = texts[1];
     waiting->row.exe = texts[2];
     waiting->row.cgroup = texts[3];
+    waiting->row.block = texts[4];
     return waiting;
 }
 

@@ -26,4 +26,9 @@ typedef struct Sink {
     void (*find_process)(void *userdata, int32_t pid);
     /* Each is answered later, with tracker_answer_jit(). */
     void (*request_jit)(void *userdata, const JitRequest *request);
+
+
+    void (*block)(void *userdata, const BlockRow *block);
+    /* @slots are the sessions that have the sender. */
+    void (*lost_marks)(void *userdata, uint32_t slots, int64_t time_ns, uint64_t count);
 } Sink;

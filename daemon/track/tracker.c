@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "base/clock.h"
+#include "track/blocks.h"
 #include "track/processes.h"
 #include "track/samples.h"
 
@@ -179,6 +180,7 @@ static void on_mapping(Tracker *tracker, const Event *event) {
 
 static void on_exec(Tracker *tracker, const Event *event) {
     Process *process = tracker_process(tracker, event);
+    blocks_exec(&tracker->processes, process, event);
     /* Unless the side band showed this exec, the path on record is the old image's. */
     uint64_t exe_address = TAKE_VALUE(process->exe_address, 0);
     tracker_set_command(tracker, process, exe_address ? process->image->exe : NULL,
@@ -258,6 +260,7 @@ static void on_sample(Tracker *tracker, const Event *event) {
         .comm = event->comm,
         .exe = process->image->exe ?: "",
         .cgroup = event->cgroup,
+        .block = blocks_of_sample(process, event),
     };
     StackOwner owner = {event->pid,     process->row.ppid, event->uid,
                         event->time_ns, process->space,    process->jit};
@@ -311,7 +314,7 @@ static void on_mappings_lost(Tracker *tracker) {
 void tracker_event(Tracker *tracker, const Event *event) {
     switch (event->type) {
     case EVENT_FORK:
-        tracker_process(tracker, event);
+        blocks_fork(&tracker->processes, tracker_process(tracker, event), event);
         break;
     case EVENT_IMAGE:
         on_image(tracker, event);
@@ -342,6 +345,12 @@ void tracker_event(Tracker *tracker, const Event *event) {
         break;
     case EVENT_MAPPINGS_LOST:
         on_mappings_lost(tracker);
+        break;
+    case EVENT_MARK:
+        blocks_mark(&tracker->processes, event);
+        break;
+    case EVENT_MARKS_LOST:
+        blocks_count_lost(&tracker->processes, event);
         break;
     case EVENT_KERNEL_CODE:
         stack_builder_kernel_code(tracker->samples.builder, event);
@@ -394,6 +403,7 @@ void tracker_give_up(Tracker *tracker) {
 
 void tracker_write(Tracker *tracker) {
     processes_write(&tracker->processes);
+    blocks_write(&tracker->processes, tracker->objects.now_ns);
 }
 
 void tracker_maintain(Tracker *tracker) {

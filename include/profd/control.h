@@ -31,6 +31,8 @@
 /* The database's name in the state directory, and that of a link to it beside the socket, which
  * tells readers where to look while the daemon is down. */
 #define CONTROL_DATABASE_NAME "profd.db"
+/* The socket for <profd/mark.h>, beside the control socket. */
+#define CONTROL_MARKS_NAME "marks"
 #define CONTROL_GROUP "profd"
 
 #define CONTROL_PATH "/org/profd/Manager1"

@@ -42,9 +42,15 @@ typedef struct RecordHeader {
     __u64 cgroup_id;
     __s32 pid, ppid; /* as numbered in profd's PID namespace; ppid is 0 in a sample */
     __u32 uid;
-    __u32 unused;
+    __s32 own_tid; /* the task as its own PID namespace numbers it, which is how marks name it */
     char comm[COMM_SIZE];
 } RecordHeader;
+
+typedef struct ForkRecord {
+    RecordHeader header;
+    __s32 forker_own_tid;
+    __u32 unused;
+} ForkRecord;
 
 typedef struct ExecRecord {
     RecordHeader header;

@@ -81,7 +81,7 @@ static void top_states_cuts_and_losses(_unused_ void **state) {
         "\"resolution_ns\":0,\"gaps\":[],\"thinned\":false},\"event\":\"cpu-clock\",\"samples\":"
         "100,"
         "\"cpu_ns\":100000000,\"complete_samples\":95,\"kernel_only_samples\":0,\"cut_samples\":5,"
-        "\"lost_samples\":3,\"lost_events\":0,\"rows\":[\n"
+        "\"lost_samples\":3,\"lost_events\":0,\"lost_marks\":0,\"rows\":[\n"
         "{\"name\":\"f\",\"object\":\"app\",\"self_samples\":60,\"self_ns\":60000000,"
         "\"total_samples\":70,\"total_ns\":70000000}]}\n");
 }
