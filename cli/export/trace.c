@@ -45,6 +45,7 @@ typedef struct Trace {
     ARRAY(int64_t) ends_us;
     Waits waits;
     ARRAY(Lane) wait_lanes; /* by track */
+    Map block_tids;         /* of the tracks, by block_track() */
 } Trace;
 
 static int32_t claim_id(Trace *trace, Map *used, int32_t id) {
@@ -167,6 +168,22 @@ static void add_waits(Trace *trace) {
     }
 }
 
+static uint64_t block_track(const ProfileBlock *block) {
+    return (uint64_t)block->process << 32 | (uint32_t)block->tid;
+}
+
+static void add_blocks(Trace *trace) {
+    ARRAY_FOREACH(block, trace->profile->blocks) {
+        if (map_get(&trace->block_tids, block_track(block)))
+            continue;
+        Lane lane = {trace->lifetimes[block->process].lane.pid, trace->next_id++};
+        _cleanup_free_ char *name = xasprintf("blocks [%" PRId32 "]", block->tid);
+        write_name(trace, "thread_name", lane, name);
+        write_order(trace, "thread_sort_index", lane, -1);
+        map_put(&trace->block_tids, block_track(block), lane.tid);
+    }
+}
+
 static void add_heads(Trace *trace) {
     const Labels *labels = &trace->timeline->labels;
     for (uint32_t label = 0; label < labels_count(labels); label++) {
@@ -184,7 +201,7 @@ static void write_recording(Trace *trace) {
     summary_describe(&summary, trace->profile);
     buffer_printf(&title, "%s%s%s", source->kind, source->name ? " " : "",
                   profile_string(trace->profile, source->name));
-    if (source->lost_samples > 0 || source->lost_events > 0)
+    if (source->lost_samples > 0 || source->lost_events > 0 || source->lost_marks > 0)
         buffer_puts(&title, " (with losses)");
     slice_begin(trace, "recording", title.items, trace->recording, 0,
                 MAX(timeline_us(trace->timeline, INT64_MAX), 1));
@@ -257,6 +274,16 @@ static void write_wait(Trace *trace, const WaitSlice *wait) {
     arguments_end(trace);
 }
 
+static void write_block(Trace *trace, const ProfileBlock *block) {
+    Lane lane = {trace->lifetimes[block->process].lane.pid,
+                 (int32_t)map_get(&trace->block_tids, block_track(block))};
+    slice_begin(trace, "block", profile_string(trace->profile, block->name), lane,
+                timeline_us(trace->timeline, block->start_ns),
+                timeline_us(trace->timeline, block->end_ns));
+    json_bool(&trace->json, "closed", block->closed);
+    arguments_end(trace);
+}
+
 /* Writes a slice for each call that begins with @piece. It lasts until a piece does not share it.
  */
 static void write_piece(Trace *trace, const TimelinePiece *piece) {
@@ -291,12 +318,12 @@ static void write_piece(Trace *trace, const TimelinePiece *piece) {
         fwrite_unlocked(slices->items, 1, slices->n, trace->json.out);
 }
 
-/* Merges gaps, processes, arrows, waits and pieces, each of which is in order of time. */
+/* Merges gaps, processes, arrows, waits, blocks and pieces, each of which is in order of time. */
 static void write_slices(Trace *trace) {
     const Profile *profile = trace->profile;
     const Timeline *timeline = trace->timeline;
     const ProfileSpan *gaps = profile->source.gaps.items;
-    for (size_t gap = 0, process = 0, arrow = 0, piece = 0, wait = 0;;) {
+    for (size_t gap = 0, process = 0, arrow = 0, piece = 0, wait = 0, block = 0;;) {
         int64_t gap_us =
             gap < profile->source.gaps.n ? timeline_us(timeline, gaps[gap].since_ns) : INT64_MAX;
         int64_t process_us =
@@ -307,7 +334,13 @@ static void write_slices(Trace *trace) {
             piece < timeline->pieces.n ? timeline->pieces.items[piece].start_us : INT64_MAX;
         int64_t wait_us =
             wait < trace->waits.slices.n ? trace->waits.slices.items[wait].start_us : INT64_MAX;
-        if (wait_us < MIN(MIN(gap_us, process_us), MIN(arrow_us, piece_us)))
+        int64_t block_us = block < profile->blocks.n
+                               ? timeline_us(timeline, profile->blocks.items[block].start_ns)
+                               : INT64_MAX;
+        int64_t others_us = MIN(MIN(gap_us, process_us), MIN(arrow_us, piece_us));
+        if (block_us < MIN(wait_us, others_us))
+            write_block(trace, &profile->blocks.items[block++]);
+        else if (wait_us < others_us)
             write_wait(trace, &trace->waits.slices.items[wait++]);
         else if (piece_us < MIN(MIN(gap_us, process_us), arrow_us))
             write_piece(trace, &timeline->pieces.items[piece++]);
@@ -336,6 +369,7 @@ static void trace_done(Trace *trace) {
     ARRAY_FREE(trace->ends_us);
     map_clear(&trace->pids);
     map_clear(&trace->tids);
+    map_clear(&trace->block_tids);
     free(trace->lifetimes);
 }
 
@@ -356,6 +390,7 @@ void trace_write(FILE *out, const Profile *profile, _unused_ const ExportOptions
     add_lifetimes(&trace);
     ARRAY_FOREACH(track, timeline->tracks)
         add_track(&trace, track);
+    add_blocks(&trace);
     add_waits(&trace);
     add_heads(&trace);
     write_recording(&trace);
