@@ -194,7 +194,8 @@ int marks_prepare_socket(int fd) {
     return 0;
 }
 
-/* The kernel stamps with the wall clock, which may have stepped since. */
+/* The kernel stamps with the wall clock, which may have stepped since, and whose distance from
+ * the boot clock reads differently each time. The socket's order is certain, so it prevails. */
 static MarkSender sender_parse(const Marks *marks, struct msghdr *message) {
     int64_t wall_ns = clock_wall_ns(), now_ns = clock_boot_ns();
     MarkSender sender = {.sent_ns = now_ns};
@@ -208,7 +209,7 @@ static MarkSender sender_parse(const Marks *marks, struct msghdr *message) {
             struct timespec stamp;
             memcpy(&stamp, CMSG_DATA(part), sizeof(stamp));
             int64_t sent_ns = now_ns - (wall_ns - timespec_ns(stamp));
-            sender.sent_ns = MIN(MAX(sent_ns, marks->empty_ns), now_ns);
+            sender.sent_ns = MIN(MAX(sent_ns, marks->earliest_ns), now_ns);
         }
     }
     return sender;
@@ -229,10 +230,11 @@ void marks_read(Marks *marks, int fd, Queue *queue) {
         };
         ssize_t size = recvmsg(fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
         if (size < 0) {
-            marks->empty_ns = start_ns;
+            marks->earliest_ns = MAX(marks->earliest_ns, start_ns);
             return;
         }
         MarkSender sender = sender_parse(marks, &message);
+        marks->earliest_ns = sender.sent_ns;
         marks_take(marks, &sender, data, size, queue);
     }
 }

@@ -22,7 +22,7 @@ typedef struct Marks {
     bool in_session;
     size_t pending; /* events made since the last marks_flush() */
 
-    int64_t empty_ns; /* when the socket was last seen empty */
+    int64_t earliest_ns; /* before which the next datagram cannot have been sent */
     ARRAY(MarkQuota) quotas;
     Map streams;
     bool forgot_streams;
