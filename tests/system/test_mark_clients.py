@@ -15,6 +15,7 @@ import pytest
 
 from checks import assert_refused
 from harness.host import BUILD, TESTS, run, words
+from harness.profctl import Profctl
 from harness.workloads import SOURCES, workload
 
 INCLUDE = TESTS.parent / "include"
@@ -226,3 +227,24 @@ def test_run_ends_as_its_command_does(listener, profctl, command, status):
 def test_wrong_usage(listener, profctl, arguments):
     assert_refused(profctl("mark", *arguments, status=2), "mark|argument", "--help|Quote")
     assert not listener.marks()
+
+
+def test_record_gives_another_user_the_socket_for_marks_alone(public, tmp_path):
+    """The private daemon's directory is not made in a $TMPDIR that the user cannot reach."""
+    script = """cd "${PROFD_MARK_SOCKET%/marks}" && test -S marks -a -w marks &&
+                test ! -w control -a ! -r profd.db -a ! -x state"""
+    Profctl(public)("record", "--user", "nobody", "--", "sh", "-c", script,
+                    env={"TMPDIR": str(tmp_path)})
+
+
+def test_blocks_of_a_script_reach_the_profile(public, client):
+    script = """./profctl mark begin outer
+                ./profctl mark run inner -- "$@" unused
+                ./profctl mark end outer; :"""
+    profctl = Profctl(public)
+    profctl("record", "-o", "a.profd", "--", "sh", "-c", script, "sh", *client)
+    inside = profctl.select("-i", "a.profd", "--block", "inner").processes()
+    assert any(process["argv"][-1] == "unused" and process["comm"] != "profctl"
+               for process in inside)
+    names = profctl("sql", "-i", "a.profd", "SELECT name FROM blocks WHERE closed").stdout.split()
+    assert {"outer", "inner", "unused"} <= set(names)
