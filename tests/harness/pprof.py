@@ -12,6 +12,8 @@ from typing import Any
 from .host import Word, run
 
 SCHEMA = Path("/usr/share/gocode/src/github.com/google/pprof/proto/profile.proto")
+# What pprof says on stderr of a sound file.
+REMARKS = re.compile(r"Main binary filename not available|as range, not regexp")
 
 Message = dict[str, list[Any]]
 
@@ -45,7 +47,7 @@ class Pprof:
 
 def go_pprof(*arguments: Word) -> str:
     result = run("go", "tool", "pprof", *arguments)
-    assert result.stderr.replace("Main binary filename not available.\n", "") == ""
+    assert all(REMARKS.search(line) for line in result.stderr.splitlines()), result.stderr
     return result.stdout
 
 

@@ -5,7 +5,7 @@ import re
 NOBODY = 65534
 AS_NOBODY = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
 # One name for each format that `save` writes.
-OUTPUTS = ("callgrind.out", "trace.json", "top.txt", "stacks.folded", "snapshot.profd")
+OUTPUTS = ("callgrind.out", "trace.json", "top.txt", "stacks.folded", "snapshot.profd", "a.pprof")
 
 
 def assert_spun(stacks, *calls, ms, hz=999):
