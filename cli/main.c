@@ -139,6 +139,7 @@ static void invocation_done(Invocation *invocation) {
     ARRAY_FREE(invocation->operands);
     capture_options_done(&invocation->capture);
     selection_done(&invocation->read.selection);
+    ARRAY_FREE(invocation->read.symbols.binaries);
     output_options_done(&invocation->output);
 }
 

@@ -30,9 +30,12 @@ static int option_apply(const OptionScan *scan, const Option *option, const char
         return error_set(error, -EUSAGE, "--%s needs a value: %s", option->name, option->value);
 
     Error cause = {0};
-    if (option->parse(text, (char *)scan->target + option->offset, &cause) < 0)
+    int r = option->parse(text, (char *)scan->target + option->offset, &cause);
+    if (r < 0 && !text)
+        return error_with_cure(error, -EUSAGE, cause.cure, "%s", cause.message);
+    if (r < 0)
         return error_with_cure(error, -EUSAGE, cause.cure, "bad --%s '%.200s': %s", option->name,
-                               text ?: "", cause.message);
+                               text, cause.message);
     return option->value && !attached;
 }
 

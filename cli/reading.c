@@ -1,9 +1,12 @@
 #include "reading.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "client.h"
+#include "profile/debuginfod.h"
+#include "profile/filter.h"
 #include "store/session.h"
 #include "terminal.h"
 #include "verb.h"
@@ -45,7 +48,43 @@ const OptionGroup select_group = {
     "  A range with no other source reads this host's history. Filters may repeat.",
 };
 
+/* Paths are checked at once, so that a slip of the finger does not come to light after a recording.
+ */
+static int check_path(const char *path, bool directory, Error *error) {
+    struct stat status;
+    if (stat(path, &status) < 0 || access(path, directory ? X_OK : R_OK) < 0)
+        return error_set(error, -errno, "%m");
+    if (S_ISDIR(status.st_mode) != directory)
+        return error_set(error, -EINVAL, directory ? "not a directory" : "it is a directory");
+    return 0;
+}
+
+static int parse_binary(const char *text, void *field, Error *error) {
+    return check_path(text, false, error) ?: option_texts(text, field, error);
+}
+
+static int parse_symfs(const char *text, void *field, Error *error) {
+    return check_path(text, true, error) ?: option_text(text, field, error);
+}
+
+static int parse_kallsyms(const char *text, void *field, Error *error) {
+    return check_path(text, false, error) ?: option_text(text, field, error);
+}
+
+static int parse_debuginfod(const char *text, void *field, Error *error) {
+    const Debuginfod *library = NULL;
+    return debuginfod_load(&library, error) ?: option_flag(text, field, error);
+}
+
 static const Option symbols_options[] = {
+    {"binary", 0, "FILE", parse_binary, FIELD(read.symbols.binaries),
+     "An unstripped program or debug file; may repeat"},
+    {"symfs", 0, "DIR", parse_symfs, FIELD(read.symbols.symfs),
+     "Look for programs and debug files below DIR first"},
+    {"kallsyms", 0, "FILE", parse_kallsyms, FIELD(read.symbols.kallsyms),
+     "Name kernel code from a System.map or kallsyms"},
+    {"debuginfod", 0, NULL, parse_debuginfod, FIELD(read.symbols.debuginfod),
+     "Fetch debug files from $DEBUGINFOD_URLS"},
     {"inlines", 0, NULL, option_flag, FIELD(read.inlines),
      "Show inlined functions, even in top over history"},
     {"no-inlines", 0, NULL, option_flag, FIELD(read.no_inlines),
@@ -86,6 +125,32 @@ int reading_check_options(const ReadOptions *options, Error *error) {
     return 0;
 }
 
+static SymbolOptions symbol_options(const ReadOptions *options) {
+    SymbolOptions symbols = options->symbols;
+    symbols.progress = isatty(STDERR_FILENO) && log_enabled(LOG_INFO);
+    return symbols;
+}
+
+/* Stacks are filtered as they are loaded, before debug files have named them. So a first pass,
+ * without that filter, finds the frames that will match. */
+static int find_stack_frames(const ReadOptions *options, const Selection *selection, Map *frames,
+                             Error *error) {
+    Selection all = *selection;
+    all.stacks = (SelectList){0};
+    all.want_times = all.want_processes = all.without_stacks = false;
+    SymbolOptions symbols = symbol_options(options);
+    symbols.quiet = true;
+
+    _cleanup_(profile_freep) Profile *profile = NULL;
+    int r = selection_load(&all, &profile, error);
+    if (r >= 0)
+        r = symbols_resolve(profile, &symbols, error);
+    for (uint32_t i = 0; r >= 0 && i < profile->frames.n; i++)
+        if (filter_frame(selection, profile, i))
+            map_put(frames, filter_frame_key(profile, i), true);
+    return r;
+}
+
 int reading_load(const ReadOptions *options, const char *socket_path, Profile **ret, Error *error) {
     int r = reading_check_options(options, error);
     if (r < 0)
@@ -103,6 +168,14 @@ int reading_load(const ReadOptions *options, const char *socket_path, Profile **
         if (r < 0)
             return r;
         selection.database = database;
+    }
+
+    _cleanup_(map_clear) Map stack_frames = {0};
+    if (selection.stacks.n > 0 && symbols_are_given(&options->symbols)) {
+        r = find_stack_frames(options, &selection, &stack_frames, error);
+        if (r < 0)
+            return r;
+        selection.stack_frames = &stack_frames;
     }
 
     Profile *profile = NULL;
@@ -128,18 +201,23 @@ static void drop_inlined_frames(Profile *profile) {
     }
 }
 
-int reading_add_symbols(const ReadOptions *options, ReadDetail detail, Profile *profile,
-                        Error *error) {
-    if (detail == READ_LINES || (detail == READ_INLINES && !options->no_inlines)) {
-        SymbolOptions symbols = options->symbols;
-        symbols.progress = isatty(STDERR_FILENO) && log_enabled(LOG_INFO);
-        int r = symbols_resolve(profile, &symbols, error);
+int reading_add_symbols_to_all(const ReadOptions *options, ReadDetail detail,
+                               Profile *const *profiles, size_t n, Error *error) {
+    if (detail == READ_LINES || (detail == READ_INLINES && !options->no_inlines) ||
+        symbols_are_given(&options->symbols)) {
+        SymbolOptions symbols = symbol_options(options);
+        int r = symbols_resolve_all(profiles, n, &symbols, error);
         if (r < 0)
             return r;
     }
-    if (options->no_inlines)
-        drop_inlined_frames(profile);
+    for (size_t i = 0; options->no_inlines && i < n; i++)
+        drop_inlined_frames(profiles[i]);
     return 0;
+}
+
+int reading_add_symbols(const ReadOptions *options, ReadDetail detail, Profile *profile,
+                        Error *error) {
+    return reading_add_symbols_to_all(options, detail, &profile, 1, error);
 }
 
 int reading_check_empty(const ReadOptions *options, size_t count, const char *what, Error *error) {

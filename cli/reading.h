@@ -34,6 +34,9 @@ typedef enum ReadDetail {
 
 int reading_add_symbols(const ReadOptions *options, ReadDetail detail, Profile *profile,
                         Error *error);
+/* For profiles that are to be compared. */
+int reading_add_symbols_to_all(const ReadOptions *options, ReadDetail detail,
+                               Profile *const *profiles, size_t n, Error *error);
 /* With --fail-empty, fails unless @count of @what is above zero. */
 int reading_check_empty(const ReadOptions *options, size_t count, const char *what, Error *error);
 

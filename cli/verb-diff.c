@@ -120,10 +120,8 @@ static int sides_add_symbols(const Sides *sides, const Invocation *invocation, E
     ReadDetail detail = top_options_detail(invocation, brief);
     ReadOptions read = invocation->read;
     read.no_inlines |= detail == READ_NOTHING;
-    int r = 0;
-    for (DiffSide i = 0; r >= 0 && i < DIFF_SIDES; i++)
-        r = reading_add_symbols(&read, detail, sides->of[i].profile, error);
-    return r;
+    Profile *const profiles[] = {sides->of[DIFF_A].profile, sides->of[DIFF_B].profile};
+    return reading_add_symbols_to_all(&read, detail, profiles, DIFF_SIDES, error);
 }
 
 static bool has_extension(const char *path, const char *extension) {

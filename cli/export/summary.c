@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "export/unnamed.h"
 
 UnitsText summary_time(const char *format, int64_t unix_ns) {
     UnitsText out = {"?"};
@@ -135,6 +136,7 @@ void summary_describe(Buffer *buffer, const Profile *profile) {
 void summary_write_text(FILE *out, const Profile *profile) {
     _cleanup_array_ Buffer text = {0};
     summary_describe(&text, profile);
+    unnamed_describe(&text, profile);
     fputs(text.items, out);
 }
 
@@ -170,4 +172,5 @@ void summary_json_members(Json *json, const Profile *profile) {
     json_uint(json, "lost_samples", profile->source.lost_samples);
     json_uint(json, "lost_events", profile->source.lost_events);
     json_uint(json, "lost_marks", profile->source.lost_marks);
+    unnamed_json(json, profile);
 }

@@ -11,12 +11,12 @@ void summary_losses(Buffer *buffer, const Profile *profile); /* nothing if nothi
 /* Both of those, with samples, CPU time, complete and cut stacks, and comments. */
 void summary_describe(Buffer *buffer, const Profile *profile);
 
-/* Prints summary_describe(). */
+/* Prints summary_describe(), and the code that has no names. */
 void summary_write_text(FILE *out, const Profile *profile);
 /* The member "source" of the open object. */
 void summary_json_source(Json *json, const Profile *profile);
 /* "source", "event", "samples", "cpu_ns", "complete_samples", "kernel_only_samples", "cut_samples",
- * "lost_samples", "lost_events" and "lost_marks". */
+ * "lost_samples", "lost_events", "lost_marks" and "unnamed". */
 void summary_json_members(Json *json, const Profile *profile);
 
 /* @unix_ns in the caller's zone, by a strftime() format. */

@@ -1,6 +1,7 @@
 #include "profile/filter.h"
 
 #include <fnmatch.h>
+#include <xxhash.h>
 
 #include "profile/name.h"
 
@@ -124,8 +125,25 @@ bool filter_context(const Selection *selection, const Profile *profile,
            any(&selection->threads, glob_matches, profile_string(profile, context->thread));
 }
 
+uint64_t filter_frame_key(const Profile *profile, uint32_t frame) {
+    const ProfileFrame *found = &profile->frames.items[frame];
+    const ProfileObject *object = &profile->objects.items[found->object];
+    const char *path = profile_string(profile, object->path);
+    const char *build_id = profile_string(profile, object->build_id);
+    uint64_t key[] = {found->address,
+                      object->size_bytes,
+                      object->mtime_ns,
+                      object->variant,
+                      XXH3_64bits(path, strlen(path)),
+                      XXH3_64bits(build_id, strlen(build_id))};
+    return XXH3_64bits(key, sizeof(key));
+}
+
 bool filter_frame(const Selection *selection, const Profile *profile, uint32_t frame) {
     const ProfileFrame *found = &profile->frames.items[frame];
+    if (selection->stack_frames &&
+        map_get(selection->stack_frames, filter_frame_key(profile, frame)))
+        return true;
     for (uint32_t i = 0; i < found->n_lines; i++) {
         StringId function = profile->lines.items[found->first_line + i].function;
         const char *name = profile_string(profile, function);

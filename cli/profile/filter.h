@@ -19,3 +19,5 @@ bool filter_frame(const Selection *selection, const Profile *profile, uint32_t f
 static inline bool filter_needs_samples(const Selection *selection) {
     return selection->threads.n > 0 || selection->stacks.n > 0;
 }
+/* The same for the same code in any profile. */
+uint64_t filter_frame_key(const Profile *profile, uint32_t frame);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/log.h"
+#include "base/map.h"
 #include "profile/profile.h"
 
 /* Which source to take when none is named and no range is given. */
@@ -26,6 +27,8 @@ typedef struct Selection {
     ARRAY(uint32_t) uids;
     SelectList comms, threads, stacks, blocks; /* globs */
     SelectList units, cgroups, containers, hosts, labels;
+    /* Or NULL: frames that pass @stacks once debug files have named them, by filter_frame_key(). */
+    const Map *stack_frames;
 
     /* What the caller needs; asking for less is quicker. */
     bool want_samples;

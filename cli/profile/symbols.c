@@ -12,8 +12,9 @@
 
 #include "base/cursor.h"
 #include "base/io.h"
+#include "profile/binaries.h"
 #include "profile/build.h"
-#include "profile/debug-files.h"
+#include "profile/kallsyms.h"
 
 /* A worker can take gigabytes, so memory runs out before a large machine's cores do. */
 #define THREADS_MAX 8
@@ -32,12 +33,13 @@ typedef struct Task {
     size_t n_queries;
     void *answer; /* mapped */
     size_t answer_size;
-    Error error;
+    bool wants_names;
+    Buffer problems; /* each ends in a NUL */
 } Task;
 
 typedef struct Pool {
     const Profile *profile;
-    DebugSearch search;
+    const DebugSearch *search;
     bool progress;
     ARRAY(Task) tasks;
     atomic_size_t n_started, n_finished;
@@ -49,8 +51,9 @@ static int compare_queries(const void *left, const void *right) {
 }
 
 static bool frame_needs_lines(const Profile *profile, const ProfileFrame *frame) {
-    return profile->objects.items[frame->object].kind == OBJECT_ELF && frame->n_lines == 1 &&
-           profile->lines.items[frame->first_line].file == 0;
+    return profile->objects.items[frame->object].kind == OBJECT_ELF &&
+           (!frame->named ||
+            (frame->n_lines == 1 && profile->lines.items[frame->first_line].file == 0));
 }
 
 static int task_write_request(const Task *task, int fd) {
@@ -60,18 +63,19 @@ static int task_write_request(const Task *task, int fd) {
     return io_write_all(fd, addresses, task->n_queries * sizeof(*addresses));
 }
 
-static int task_ask(Task *task, const JobRunner *runner, const DebugFiles *files) {
+static int task_ask(Task *task, const JobRunner *runner, const char *verb, const DebugFiles *files,
+                    Error *error) {
     _cleanup_close_ int request = memfd_create("profd-request", MFD_CLOEXEC), answer = -1;
     int r = request < 0 ? -errno : task_write_request(task, request);
     if (r < 0)
-        return error_set(&task->error, r, "cannot write the request: %s", strerror(-r));
+        return error_set(error, r, "cannot write the request: %s", strerror(-r));
 
-    Job job = job_for("lines", files->fd);
+    Job job = job_for(verb, files->fd);
     job.fds[JOB_REQUEST] = request;
     job.fds[JOB_ALT_FILE] = files->alt_fd;
     job.timeout_ns = LINES_TIMEOUT_NS;
     job.memory_bytes = LINES_MEMORY_BYTES;
-    r = job_run(runner, &job, &answer, &task->error);
+    r = job_run(runner, &job, &answer, error);
     if (r < 0)
         return r;
 
@@ -80,23 +84,39 @@ static int task_ask(Task *task, const JobRunner *runner, const DebugFiles *files
                       ? MAP_FAILED
                       : mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, answer, 0);
     if (bytes == MAP_FAILED)
-        return error_set(&task->error, -errno, "cannot read the worker's answer: %m");
+        return error_set(error, -errno, "cannot read the worker's answer: %m");
     task->answer = bytes;
     task->answer_size = (size_t)status.st_size;
     return 0;
 }
 
+static void task_run(Task *task, const DebugSearch *search, const Profile *profile) {
+    const ProfileObject *object = &profile->objects.items[task->queries->object];
+    _cleanup_(debug_files_close) DebugFiles files = debug_files_find(search, profile, object);
+    task->problems = TAKE_VALUE(files.problems, (Buffer){0});
+
+    Error error = {0};
+    if (files.has_lines && task_ask(task, search->runner, "lines", &files, &error) >= 0)
+        return;
+    /* The symbol table may be sound where the debug information is not. */
+    if (files.fd >= 0 && task->wants_names)
+        (void)task_ask(task, search->runner, "names", &files, &error);
+    if (*error.message)
+        buffer_printf(&task->problems, "no source lines for %s from %s: %s%c",
+                      profile_string(profile, object->path), files.path, error.message, '\0');
+}
+
+static void pool_show_progress(const Pool *pool, size_t n_finished) {
+    if (pool->progress)
+        (void)fprintf(stderr, "\rReading debug information: %zu of %zu files", n_finished,
+                      pool->tasks.n);
+}
+
 static void *pool_work(void *argument) {
     Pool *pool = argument;
     for (size_t i = 0; (i = pool->n_started++) < pool->tasks.n;) {
-        Task *task = &pool->tasks.items[i];
-        _cleanup_(debug_files_close) DebugFiles files = debug_files_find(
-            &pool->search, pool->profile, &pool->profile->objects.items[task->queries->object]);
-        if (files.fd >= 0)
-            (void)task_ask(task, pool->search.runner, &files);
-        if (pool->progress)
-            (void)fprintf(stderr, "\rReading debug information: %zu of %zu files",
-                          ++pool->n_finished, pool->tasks.n);
+        task_run(&pool->tasks.items[i], pool->search, pool->profile);
+        pool_show_progress(pool, ++pool->n_finished);
     }
     return NULL;
 }
@@ -109,6 +129,7 @@ static void pool_run(Pool *pool) {
     /* The caller's thread is one of them, so the work gets done even if no other can start. */
     pthread_t threads[THREADS_MAX];
     size_t n = 0;
+    pool_show_progress(pool, 0);
     while (n + 1 < wanted && pthread_create(&threads[n], NULL, pool_work, pool) == 0)
         n++;
     pool_work(pool);
@@ -167,22 +188,25 @@ static void apply_answer(Profile *profile, const Task *task, const Answer *answe
     }
 }
 
-static void task_finish(Task *task, Profile *profile) {
-    if (task->answer) {
-        Answer answer;
-        if (task_parse_answer(task, &answer))
-            apply_answer(profile, task, &answer);
-        else
-            error_set_message(&task->error, "the worker's answer is malformed");
+static void task_finish(Task *task, Profile *profile, bool quiet) {
+    Answer answer;
+    if (task->answer && task_parse_answer(task, &answer))
+        apply_answer(profile, task, &answer);
+    else if (task->answer)
+        buffer_printf(&task->problems, "no source lines for %s: the worker's answer is malformed%c",
+                      profile_string(profile, profile->objects.items[task->queries->object].path),
+                      '\0');
+    if (task->answer)
         munmap(task->answer, task->answer_size);
-    }
-    if (*task->error.message)
-        log_warning("no source lines for %s: %s",
-                    profile_string(profile, profile->objects.items[task->queries->object].path),
-                    task->error.message);
+
+    for (size_t at = 0; !quiet && at < task->problems.n;
+         at += strlen(task->problems.items + at) + 1)
+        log_warning("%s", task->problems.items + at);
+    ARRAY_FREE(task->problems);
 }
 
-int symbols_resolve(Profile *profile, const SymbolOptions *options, _unused_ Error *error) {
+static void resolve_files(Profile *profile, const DebugSearch *search,
+                          const SymbolOptions *options) {
     _cleanup_array_ ARRAY(Query) queries = {0};
     for (uint32_t i = 0; i < profile->frames.n; i++) {
         const ProfileFrame *frame = &profile->frames.items[i];
@@ -190,8 +214,45 @@ int symbols_resolve(Profile *profile, const SymbolOptions *options, _unused_ Err
             ARRAY_PUSH(queries, (Query){frame->object, i, frame->address});
     }
     if (queries.n == 0)
-        return 0;
+        return;
     ARRAY_SORT(queries, compare_queries);
+
+    Pool pool = {profile, search, .progress = options->progress};
+    for (size_t i = 0; i < queries.n; i++) {
+        if (i == 0 || queries.items[i].object != queries.items[i - 1].object)
+            ARRAY_PUSH(pool.tasks, (Task){.queries = &queries.items[i]});
+        Task *task = &pool.tasks.items[pool.tasks.n - 1];
+        task->n_queries++;
+        task->wants_names |= !profile->frames.items[queries.items[i].frame].named;
+    }
+    pool_run(&pool);
+    ARRAY_FOREACH(task, pool.tasks)
+        task_finish(task, profile, options->quiet);
+    ARRAY_FREE(pool.tasks);
+}
+
+static void resolve_kernel(Profile *profile, const SymbolOptions *options) {
+    Error why = {0}, warning = {0};
+    if (!options->kallsyms || kallsyms_apply(profile, options->kallsyms, &why) >= 0 ||
+        options->quiet)
+        return;
+    (void)error_with_cure(&warning, 0, why.cure, "refused --kallsyms %s: %s", options->kallsyms,
+                          why.message);
+    error_log(LOG_WARNING, &warning);
+}
+
+int symbols_resolve_all(Profile *const *profiles, size_t n, const SymbolOptions *options,
+                        Error *error) {
+    DebugSearch search = {.symfs = options->symfs};
+    int r = options->debuginfod ? debuginfod_load(&search.debuginfod, error) : 0;
+    size_t n_frames = 0;
+    for (size_t i = 0; i < n; i++)
+        n_frames += profiles[i]->frames.n;
+    if (r < 0 || n_frames == 0)
+        return r;
+
+    for (size_t i = 0; i < n; i++)
+        resolve_kernel(profiles[i], options);
 
     _cleanup_(job_runner_freep) JobRunner *runner = NULL;
     Error missing = {0};
@@ -200,15 +261,17 @@ int symbols_resolve(Profile *profile, const SymbolOptions *options, _unused_ Err
         return 0;
     }
 
-    Pool pool = {profile, {runner, DEBUG_FILES_ROOT}, .progress = options->progress};
-    for (size_t i = 0; i < queries.n; i++) {
-        if (i == 0 || queries.items[i].object != queries.items[i - 1].object)
-            ARRAY_PUSH(pool.tasks, (Task){.queries = &queries.items[i]});
-        pool.tasks.items[pool.tasks.n - 1].n_queries++;
-    }
-    pool_run(&pool);
-    ARRAY_FOREACH(task, pool.tasks)
-        task_finish(task, profile);
-    ARRAY_FREE(pool.tasks);
+    _cleanup_(binaries_close) Binaries binaries = binaries_open(options, runner);
+    search.runner = runner;
+    search.binaries = binaries.items;
+    search.n_binaries = binaries.n;
+    if (!options->quiet)
+        binaries_report(&search, profiles, n);
+    for (size_t i = 0; i < n; i++)
+        resolve_files(profiles[i], &search, options);
     return 0;
+}
+
+int symbols_resolve(Profile *profile, const SymbolOptions *options, Error *error) {
+    return symbols_resolve_all(&profile, 1, options, error);
 }

@@ -3,15 +3,21 @@
  * time is known by announcement, with its size. Anything else has no name.
  *
  * A frame's address counts from the start of its region, which keeps it the same across boots and
- * keeps the kernel's layout out of the database. An object's variant is a hash of its names. */
+ * keeps the kernel's layout out of the database. An object's variant is a hash of its names.
+ *
+ * Where the kernel hides its addresses, the start of its text is unknown. Frames then count from an
+ * origin near the first address seen, so that they can be named later from a System.map. The origin
+ * moves with the kernel and is stored nowhere, so the layout stays hidden. */
 #include "track/kernel.h"
 
 #include <elf.h>
 #include <fcntl.h>
 #include <xxhash.h>
 
+#include "base/clock.h"
 #include "base/cursor.h"
 #include "base/io.h"
+#include "base/kernel-symbol.h"
 #include "base/log.h"
 #include "base/text.h"
 
@@ -22,7 +28,7 @@
 #define REGIONS_MAX UINT16_MAX
 #define ANNOUNCED_MAX 65536
 #define SMALL_FILE_MAX_BYTES (4 * MIB)
-/* The variant of the object for addresses with no name; the others are odd. */
+/* The variant of the object for addresses with no name; named code has odd ones. */
 #define VARIANT_UNKNOWN 2
 
 typedef struct Region {
@@ -53,6 +59,7 @@ struct Kernel {
     Buffer names;
     ARRAY(Announced) announced; /* by address, and disjoint */
     uint64_t regions_hash, events_hash;
+    uint64_t origin, origin_variant; /* while addresses are hidden; 0 until one is seen */
     bool has_warned, has_changed;
 };
 
@@ -160,15 +167,6 @@ static void add_listed_program(Kernel *kernel, uint64_t address, const char *nam
         announce(kernel, address, size, name);
 }
 
-/* A function is better than the mark of a section; then a global, and fewer underscores. */
-static uint16_t alias_penalty(char type, const char *name) {
-    size_t underscores = strspn(name, "_");
-    bool is_mark = underscores > 0 && (endswith(name, "text") || endswith(name, "_start") ||
-                                       endswith(name, "_end") || strstr(name, "__start_"));
-    bool is_compat = startswith(name, "__ia32_") != NULL;
-    return is_mark << 10 | is_compat << 9 | (type != 'T') << 8 | MIN(underscores, UINT8_MAX);
-}
-
 /* A module's symbols come together, so @hint is nearly always right. 0 if there is none. */
 static size_t find_module(const Kernel *kernel, const char *path, size_t hint) {
     if (streq(kernel->regions.items[hint].path, path))
@@ -198,10 +196,10 @@ static void add_symbol(Kernel *kernel, uint64_t address, char type, char *text) 
         kernel->regions.items[0].end = address;
     }
 
-    if (startswith(name, "__pfx_") || startswith(name, "__cfi_") || startswith(name, ".L"))
+    if (kernel_symbol_is_padding(name))
         return;
     ARRAY_PUSH(kernel->symbols,
-               (Symbol){address, kernel->names.n, region, alias_penalty(type, name)});
+               (Symbol){address, kernel->names.n, region, kernel_alias_penalty(type == 'T', name)});
     buffer_append(&kernel->names, name, strlen(name) + 1);
 }
 
@@ -263,7 +261,8 @@ static void reload(Kernel *kernel) {
         return;
     Error warning = {
         .message = "the kernel hides its addresses, so kernel frames will have no names",
-        .cure = "Run profd with CAP_SYSLOG, and set the sysctl kernel.kptr_restrict to 0 or 1.",
+        .cure = "Run profd with CAP_SYSLOG, and set the sysctl kernel.kptr_restrict to 0 or 1; "
+                "or name them later with profctl --kallsyms.",
     };
     error_log(LOG_WARNING, &warning);
 }
@@ -338,6 +337,21 @@ static const Symbol *find_symbol(const Kernel *kernel, uint64_t address) {
     return found && address < kernel->regions.items[found->region].end ? found : NULL;
 }
 
+static void describe_hidden(Kernel *kernel, uint64_t address, ObjectRow *object, FrameRow *frame) {
+    if (address < KERNEL_IMAGE_START || address >= KERNEL_IMAGE_END)
+        return;
+    if (kernel->origin == 0) {
+        kernel->origin = address - address % KERNEL_ALIGN_BYTES - KERNEL_REACH_BYTES;
+        /* Each run has its own origin, and so its own object. */
+        kernel->origin_variant = (uint64_t)clock_wall_ns() << 1;
+    }
+    if (address - kernel->origin >= 2 * KERNEL_REACH_BYTES)
+        return;
+    object->build_id = kernel->regions.items[0].build_id;
+    object->variant = kernel->origin_variant;
+    frame->address = address - kernel->origin;
+}
+
 void kernel_describe(Kernel *kernel, uint64_t address, ObjectRow *ret_object, FrameRow *ret_frame) {
     *ret_object = (ObjectRow){OBJECT_KERNEL, "[kernel]", "", .variant = VARIANT_UNKNOWN};
     *ret_frame = (FrameRow){.name = ""};
@@ -352,6 +366,8 @@ void kernel_describe(Kernel *kernel, uint64_t address, ObjectRow *ret_object, Fr
     }
 
     const Symbol *symbol = find_symbol(kernel, address);
+    if (!kernel_has_names(kernel))
+        describe_hidden(kernel, address, ret_object, ret_frame);
     if (!symbol)
         return;
     const Region *region = &kernel->regions.items[symbol->region];

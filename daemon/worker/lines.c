@@ -233,6 +233,22 @@ static int write_answer(const Resolver *resolver, int fd) {
                ?: io_write_all(fd, resolver->strings.items, resolver->strings.n);
 }
 
+/* Adds the places that lie in no unit, and answers. */
+static int resolver_finish(Resolver *resolver, int out_fd, Error *error) {
+    for (size_t i = 0; i < resolver->places.n; i++)
+        if (resolver->places.items[i].unit == 0)
+            add_lines(resolver, i);
+    int r = write_answer(resolver, out_fd);
+    return r < 0 ? error_set(error, r, "cannot write the lines: %s", strerror(-r)) : 0;
+}
+
+int lines_answer_names(const Image *image, int request_fd, int out_fd, Error *error) {
+    _cleanup_(resolver_clear) Resolver resolver = {.strings = names_new()};
+    functions_from_symbols(&resolver.functions, image, NULL);
+    int r = read_request(request_fd, &resolver.places, error);
+    return r < 0 ? r : resolver_finish(&resolver, out_fd, error);
+}
+
 int lines_answer(const Image *image, const Image *alt, int request_fd, int out_fd, Error *error) {
     _cleanup_(resolver_clear) Resolver resolver = {.strings = names_new()};
     int r = read_request(request_fd, &resolver.places, error);
@@ -256,12 +272,11 @@ int lines_answer(const Image *image, const Image *alt, int request_fd, int out_f
         return error_set(error, -ENOEXEC, "the line table is missing, or compressed with zstd");
 
     Dwarf_Die die;
-    for (Dwarf_CU *unit = NULL; dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL) == 0;)
+    int status = 0;
+    for (Dwarf_CU *unit = NULL;
+         (status = dwarf_get_units(dwarf, unit, &unit, NULL, NULL, &die, NULL)) == 0;)
         resolve_unit(&resolver, &die, debug_line);
-    for (size_t i = 0; i < resolver.places.n; i++)
-        if (resolver.places.items[i].unit == 0)
-            add_lines(&resolver, i);
-
-    r = write_answer(&resolver, out_fd);
-    return r < 0 ? error_set(error, r, "cannot write the lines: %s", strerror(-r)) : 0;
+    if (status < 0 && resolver.lines.n == 0)
+        return error_set(error, -ENOEXEC, "the debug information is broken: %s", dwarf_errmsg(-1));
+    return resolver_finish(&resolver, out_fd, error);
 }

@@ -33,6 +33,10 @@ static int verb_lines(const Image *image, const Image *alt, Error *error) {
     return lines_answer(image, alt, WORKER_FD_REQUEST, STDOUT_FILENO, error);
 }
 
+static int verb_names(const Image *image, _unused_ const Image *none, Error *error) {
+    return lines_answer_names(image, WORKER_FD_REQUEST, STDOUT_FILENO, error);
+}
+
 typedef struct Verb {
     const char *name;
     int (*run)(const Image *image, const Image *companion, Error *error);
@@ -42,8 +46,8 @@ typedef struct Verb {
 
 static const Verb verbs[] = {
     {"table", verb_table, WORKER_FD_DEBUG, NULL}, {"describe", verb_describe, -1, NULL},
-    {"lines", verb_lines, WORKER_FD_ALT, NULL},   {"jitdump", .jit_format = jitdump_read},
-    {"perf-map", .jit_format = perf_map_read},
+    {"lines", verb_lines, WORKER_FD_ALT, NULL},   {"names", verb_names, -1, NULL},
+    {"jitdump", .jit_format = jitdump_read},      {"perf-map", .jit_format = perf_map_read},
 };
 
 static void on_bus_error(_unused_ int number) {

@@ -6,6 +6,7 @@
  *   describe   FILE                 a WorkerDescription
  *   lines      FILE REQUEST [ALT]   WorkerLines; FILE is the one with the debug information, and
  *                                   REQUEST an array of uint64_t virtual addresses, ascending
+ *   names      FILE REQUEST         the same from the symbol table alone: functions, and no lines
  *   jitdump    FILE REQUEST         WorkerJitNames; REQUEST is an array of WorkerJitPlace
  *   perf-map   FILE REQUEST         the same
  */
@@ -29,8 +30,9 @@ enum {
 
 /* What is needed to match a file with its debug files. Absent text is "". */
 typedef struct WorkerDescription {
+    uint64_t code_hash;      /* of its code, if it has any and no build id; else 0 */
     uint32_t flags;          /* TABLE_HAS_* */
-    uint32_t crc;            /* of the whole file, if it has DWARF and no build id */
+    uint32_t crc;            /* of the whole file, if it has symbols and no build id */
     uint32_t debug_link_crc; /* of the file that @debug_link names */
     char build_id[WORKER_BUILD_ID_SIZE], alt_build_id[WORKER_BUILD_ID_SIZE];
     char debug_link[256], alt_link[4096];

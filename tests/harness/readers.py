@@ -5,6 +5,7 @@ import json
 import re
 import struct
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Callable, Iterable
@@ -158,3 +159,15 @@ def read_trace(path: Path) -> Trace:
     assert len(slices) >= phases["X"], f"only {len(slices)} of {phases['X']} slices are shown"
     assert len(seen["arrows"]) == phases["s"], f"{len(seen['arrows'])} of {phases['s']} arrows"
     return Trace(slices, [(slices[start], slices[end]) for start, end in seen["arrows"]])
+
+
+def callgrind_self_costs(path: Path) -> Iterator[tuple[str, str, str, int, int]]:
+    """(address, function, file, line, samples) of each cost line in an uncompressed file."""
+    names: dict[str, str] = {}
+    is_call = False
+    for line in path.read_text().splitlines():
+        if match := re.fullmatch(r"(fn|fl|fi|fe)=(.*)", line):
+            names["fn" if match[1] == "fn" else "fl"] = match[2]
+        elif (match := re.fullmatch(r"(0x\w+) (\d+) (\d+)", line)) and not is_call:
+            yield match[1], names["fn"], names["fl"], int(match[2]), int(match[3])
+        is_call = line.startswith("calls=")

@@ -8,6 +8,7 @@ import pytest
 
 from checks import assert_complete, assert_spun, only
 from harness.host import run
+from harness.readers import callgrind_self_costs
 from harness.workloads import SOURCES, Paused, spinner, workload
 
 
@@ -109,17 +110,6 @@ def test_cpp_and_rust_names_are_demangled(profd):
     assert short["geometry::Grid::fill"] == sum(full[name] for name in instances)
     assert short["parser::lexer::scan"] >= 50
     assert short["parser::tree::build"] >= 50
-
-
-def callgrind_self_costs(path):
-    """(address, function, file, line, samples) of each cost line in an uncompressed file."""
-    names, is_call = {}, False
-    for line in path.read_text().splitlines():
-        if match := re.fullmatch(r"(fn|fl|fi|fe)=(.*)", line):
-            names["fn" if match[1] == "fn" else "fl"] = match[2]
-        elif (match := re.fullmatch(r"(0x\w+) (\d+) (\d+)", line)) and not is_call:
-            yield match[1], names["fn"], names["fl"], int(match[2]), int(match[3])
-        is_call = line.startswith("calls=")
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
