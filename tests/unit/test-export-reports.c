@@ -63,15 +63,18 @@ static void top_states_cuts_and_losses(_unused_ void **state) {
     profile->source.lost_samples = 3;
     _cleanup_(printed_done) Printed printed = {0};
     top_write_text(printed_begin(&printed), profile, &(TopOptions){.limit = 2});
-    assert_string_equal(printed_text(&printed),
-                        "Source:  session s, 2023-11-14 22:13:20 to 22:13:21 UTC (1 s)\n"
-                        "Samples: 100 of cpu-clock at 1000 Hz, 100.0 ms of CPU time\n"
-                        "Stacks:  95.0% complete, 5 cut (5 stack-not-copied)\n"
-                        "Lost:    3 samples, 0 process events\n"
-                        "\n"
-                        " SELF  TOTAL      CPU  SAMPLES  FUNCTION  OBJECT\n"
-                        "60.0%  70.0%  60.0 ms       60  f         app\n"
-                        "25.0%  25.0%  25.0 ms       25  tiny      app\n");
+    assert_string_equal(
+        printed_text(&printed),
+        "Source:  session s, 2023-11-14 22:13:20 to 22:13:21 UTC (1 s)\n"
+        "Samples: 100 of cpu-clock at 1000 Hz, 100.0 ms of CPU time\n"
+        "Stacks:  95.0% complete, 5 cut (5 stack-not-copied)\n"
+        "Lost:    3 samples, 0 process events\n"
+        "Unnamed: 5.0% in /lib/libc.so\n"
+        "         For a packaged file, install its -dbgsym package or give --debuginfod.\n"
+        "\n"
+        " SELF  TOTAL      CPU  SAMPLES  FUNCTION  OBJECT\n"
+        "60.0%  70.0%  60.0 ms       60  f         app\n"
+        "25.0%  25.0%  25.0 ms       25  tiny      app\n");
 
     top_write_json(printed_begin(&printed), profile, &(TopOptions){.limit = 1});
     assert_string_equal(
@@ -81,7 +84,10 @@ static void top_states_cuts_and_losses(_unused_ void **state) {
         "\"resolution_ns\":0,\"gaps\":[],\"thinned\":false},\"event\":\"cpu-clock\",\"samples\":"
         "100,"
         "\"cpu_ns\":100000000,\"complete_samples\":95,\"kernel_only_samples\":0,\"cut_samples\":5,"
-        "\"lost_samples\":3,\"lost_events\":0,\"lost_marks\":0,\"rows\":[\n"
+        "\"lost_samples\":3,\"lost_events\":0,\"lost_marks\":0,"
+        "\"unnamed\":[{\"path\":\"/lib/libc.so\",\"build_id\":null,\"runtime\":null,"
+        "\"self_samples\":5,\"total_samples\":5,\"cure\":\"For a packaged file, "
+        "install its -dbgsym package or give --debuginfod.\"}],\"rows\":[\n"
         "{\"name\":\"f\",\"object\":\"app\",\"self_samples\":60,\"self_ns\":60000000,"
         "\"total_samples\":70,\"total_ns\":70000000}]}\n");
 }

@@ -114,9 +114,25 @@ static void hidden_addresses_give_one_warning_and_no_names(_unused_ void **state
     const char *warning = strstr(playground_end_log(), "kptr_restrict");
     assert_true(warning && !strstr(warning + 1, "kptr_restrict"));
     assert_false(kernel_has_names(kernel));
-    assert_string_equal(name_at(kernel, TEXT + 0x108), "");
-    assert_int_equal(frame.address, 0);
+    kernel_describe(kernel, TEXT + 0x108, &object, &frame);
+    assert_string_equal(frame.name, "");
     assert_int_not_equal(object.variant, variant);
+}
+
+static void hidden_addresses_are_stored_without_their_place(_unused_ void **state) {
+    playground_write("proc/kallsyms", "0000000000000000 T _stext\n");
+    uint64_t stored[2][2];
+    for (size_t boot = 0; boot < 2; boot++) {
+        _cleanup_(kernel_freep) Kernel *kernel = kernel_new(".");
+        for (size_t i = 0; i < 2; i++) {
+            kernel_describe(kernel, TEXT + boot * 74 * MIB + (1 - i) * 9 * MIB, &object, &frame);
+            stored[boot][i] = frame.address;
+        }
+        assert_string_equal(name_at(kernel, JIT), "");
+        assert_int_equal(frame.address, 0);
+    }
+    assert_memory_equal(stored[0], stored[1], sizeof(stored[0]));
+    assert_int_equal(stored[0][0] - stored[0][1], 9 * MIB);
 }
 
 int main(void) {
@@ -126,6 +142,7 @@ int main(void) {
         playground_test(reused_address_is_another_object),
         playground_test(refresh_follows_modules),
         playground_test(hidden_addresses_give_one_warning_and_no_names),
+        playground_test(hidden_addresses_are_stored_without_their_place),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
