@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from harness.host import run
+from harness.host import BUILD, run
 from harness.pprof import go_pprof, pprof_top, read_pprof
 from harness.workloads import spinner, workload
 
@@ -73,3 +73,12 @@ def test_no_samples_is_still_a_profile(two):
     path = two.where("--comm", "nothing").save("a.pprof")
     assert read_pprof(path).samples == []
     assert "PeriodType: cpu nanoseconds" in go_pprof("-raw", path)
+
+
+def test_each_open_block_is_a_label(profctl):
+    mark = (BUILD / "profctl", "mark", "run")
+    profctl("record", "-o", "a.pprof", "--", *mark, "outer", "--", *mark, "inner", "--",
+            spinner("alpha"), 50)
+    samples = read_pprof(profctl.directory / "a.pprof").samples
+    blocks = {tuple(each.labels["block"]) for each in samples if "alpha" in each.functions}
+    assert blocks == {("outer", "inner")}
