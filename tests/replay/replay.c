@@ -117,6 +117,16 @@ static void on_request_jit(void *userdata, const JitRequest *request) {
                    (JitAnswer){.task = request->task, .source = request->source});
 }
 
+static void on_block(void *userdata, const BlockRow *block) {
+    buffer_printf(&((Replay *)userdata)->blocks, "%d:%u:%s%s ", block->tid, block->depth,
+                  block->name, block->closed ? "" : "?");
+}
+
+static void on_lost_marks(void *userdata, _unused_ uint32_t slots, _unused_ int64_t time_ns,
+                          uint64_t count) {
+    ((Replay *)userdata)->lost_marks += count;
+}
+
 int replay_setup(void **state) {
     Replay *replay = *state = NEW(Replay);
     replay->sink = (Sink){
@@ -131,6 +141,8 @@ int replay_setup(void **state) {
         .session_process = on_session_process,
         .request_file = on_request_file,
         .find_process = on_find_process,
+        .block = on_block,
+        .lost_marks = on_lost_marks,
         .request_jit = on_request_jit,
     };
     replay->tracker = tracker_new(&replay->sink, "/nonexistent");
@@ -153,6 +165,7 @@ int replay_teardown(void **state) {
     ARRAY_FREE(replay->frames);
     ARRAY_FREE(replay->stacks);
     ARRAY_FREE(replay->requests);
+    ARRAY_FREE(replay->blocks);
     ARRAY_FREE(replay->jit_answers);
     free(replay);
     return 0;

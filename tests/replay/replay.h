@@ -56,6 +56,8 @@ typedef struct Replay {
     ARRAY(char *) stacks;                          /* "outermost;...;innermost END" */
     ReplayProcess processes[REPLAY_PROCESSES_MAX]; /* by id, from 1 */
     int64_t last_id;
+    Buffer blocks; /* "TID:DEPTH:NAME " for each row, with "?" after a name unless closed */
+    uint64_t lost_marks;
 } Replay;
 
 int replay_setup(void **state);

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from harness.daemon import Daemon
 from harness.host import BUILD, TESTS
 from harness.workloads import Paused
 
@@ -148,3 +149,21 @@ def test_malformed_marks_and_gaps_are_counted(profd):
     assert recording.json("top")["lost_marks"] == 5 + 2
     assert intervals(recording) == [("a b\x1b", True)]
     assert Path("/dev/full") not in {fd.resolve() for fd in Path(f"/proc/{profd.pid}/fd").iterdir()}
+
+
+def test_the_service_manager_may_pass_the_socket(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("passed")
+    passing = (
+        "import os, socket, sys\n"
+        "marks = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)\n"
+        "marks.bind(sys.argv[1])\n"
+        "os.set_inheritable(os.dup2(marks.fileno(), 3), True)\n"
+        "os.environ.update(LISTEN_FDS='1', LISTEN_PID=str(os.getpid()))\n"
+        "os.execv(sys.argv[2], sys.argv[2:])"
+    )
+    path = directory / "passed"
+    with Daemon(directory, wrapper=(sys.executable, "-c", passing, path)) as profd:
+        env = {**os.environ, "PROFD_MARK_SOCKET": str(path)}
+        recording = profd.profile(BUILD / "profctl", "mark", "run", "a", "--", "true", env=env)
+        assert intervals(recording) == [("a", True)]
+    assert path.exists() and not (directory / "marks").exists()

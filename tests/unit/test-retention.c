@@ -98,6 +98,28 @@ static void age_removes_all_but_what_is_still_used(void **state) {
     assert_true(fixture_frame(f, 3, "newer") > old + 1);
 }
 
+static void old_blocks_go_unless_a_session_has_them(void **state) {
+    StoreFixture *f = *state;
+    store_set_limits(f->store, &(StoreLimits){.max_age_ns = HOURS(24)});
+    int64_t process = fixture_process(f, 10, SECONDS(100)).id;
+    int64_t session = fixture_session(f, "s", SECONDS(100));
+    store_session_process(f->store, session, process);
+    store_block(f->store, &(BlockRow){process, 0, 10, "kept", 0, SECONDS(100), SECONDS(101), true});
+    store_session_end(f->store, session, HOURS(20), SESSION_STOP_REQUESTED);
+    int64_t other = fixture_process(f, 11, SECONDS(100)).id;
+    for (uint32_t i = 0; i < 2000; i++)
+        store_block(f->store,
+                    &(BlockRow){other, i, 11, "old", 0, SECONDS(100), SECONDS(101), true});
+    store_block(f->store, &(BlockRow){other, 0, 11, "new", 0, HOURS(20), HOURS(20), true});
+
+    for (int hour = 20; hour < 43; hour++)
+        fixture_maintain(f, HOURS(hour));
+    assert_sql(f, "SELECT name FROM blocks ORDER BY name", "kept new");
+    for (int hour = 43; hour < 72; hour++)
+        fixture_maintain(f, HOURS(hour));
+    assert_sql(f, "SELECT count(*) FROM block", "0");
+}
+
 static void a_deleted_session_takes_only_its_own_frames(void **state) {
     StoreFixture *f = *state;
     int64_t id = fixture_session(f, "s", SECONDS(100));
@@ -169,6 +191,7 @@ int main(void) {
         STORE_TEST(ever_new_frames_do_not_break_the_limit),
         STORE_TEST(a_burst_past_the_limit_is_counted_and_recovered_from),
         STORE_TEST(age_removes_all_but_what_is_still_used),
+        STORE_TEST(old_blocks_go_unless_a_session_has_them),
         STORE_TEST(a_deleted_session_takes_only_its_own_frames),
         STORE_TEST(the_oldest_session_gives_way),
         STORE_TEST(a_reader_pauses_writing_until_it_goes),

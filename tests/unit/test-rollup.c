@@ -12,6 +12,7 @@ static void add_sample(StoreFixture *f, int second, int64_t process, const uint3
     SampleRow sample = fixture_sample_row(0, SECONDS(second), frames);
     sample.process_id = process;
     sample.depth = 3;
+    sample.block = process == 1 ? "outer\ninner" : "";
     store_sample(f->store, &sample);
 }
 
@@ -104,6 +105,9 @@ static void each_level_is_smaller_and_keeps_the_totals(void **state) {
         assert_int_equal(hour.last_sequence, sequence);
         assert_in_range(hour.size_bytes, 1, (160 * KIB >> (level - ROLLUP_ROLLED)) + 5 * KIB);
         assert_sql(f, "SELECT process_id, sum(count) FROM samples GROUP BY 1", "1|3600 2|32400");
+        Profile *inner = load(f, FIRST, 2 * FIRST, (Selection){.blocks = TEXTS("inner")});
+        assert_int_equal(profile_totals(inner).samples, 3600);
+        profile_free(inner);
     }
 }
 
