@@ -1,7 +1,7 @@
 #!/bin/sh
 # Usage: demo.sh BUILD
 #
-# Records a fresh compile of profd itself. `make demo` runs this in a new PID namespace, so the
+# Records a fresh compile of part of profd. `make demo` runs this in a new PID namespace, so the
 # private daemon that `record` starts sees nothing else on the host.
 set -eu
 
@@ -20,9 +20,19 @@ rm -rf "$out"
 mkdir -p "$out" "$scratch/obj"
 touch "$scratch/obj/packages-found" # keeps that check's hundred processes out of the tree
 
-heading "profctl record -- make"
-"$profctl" record -q --user root -o "$out/build.profd" -o "$out/callgrind.out" -o "$out/trace.json" \
-    -- make -s -j2 BUILD="$scratch" "$scratch/profd-worker"
+# Two stages, each a named block. A few files make a tree that fits a screen.
+cat >"$scratch/build.sh" <<'END'
+set -e
+profctl=$1
+build=$2
+"$profctl" mark run bpf -- make -s BUILD="$build" "$build/generated/profd.skel.h"
+"$profctl" mark run compile -- make -s -j2 BUILD="$build" "$build/obj/cli/export/callgrind.o" \
+    "$build/obj/cli/export/trace.o" "$build/obj/cli/export/json.o" "$build/obj/cli/export/grid.o"
+END
+
+heading "profctl record -- sh build.sh"
+"$profctl" record -q --user root -o "$out/build.profd" -o "$out/report.html" \
+    -o "$out/callgrind.out" -o "$out/trace.json" -- sh "$scratch/build.sh" "$profctl" "$scratch"
 
 heading "profctl ps --tree"
 "$profctl" ps --no-pager -i "$out/build.profd" --tree | cut -c "1-${COLUMNS:-140}"
@@ -30,8 +40,12 @@ heading "profctl ps --tree"
 heading "profctl top"
 "$profctl" top --no-pager -i "$out/build.profd" -n 15
 
+heading "profctl top --by block"
+"$profctl" top --no-pager -i "$out/build.profd" --by block
+
 heading "Files to open"
 cat <<END
+$out/report.html     open it in a browser
 $out/callgrind.out   kcachegrind $out/callgrind.out
 $out/trace.json      load it in ui.perfetto.dev, or in the Performance panel of Chrome
 $out/build.profd     $profctl top -i $out/build.profd --by comm

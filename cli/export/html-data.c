@@ -124,6 +124,7 @@ static void write_facts(Json *json, const Profile *profile) {
     json_uint(json, "cpus", source->cpus);
     json_uint(json, "lostSamples", source->lost_samples);
     json_uint(json, "lostEvents", source->lost_events);
+    json_uint(json, "lostMarks", source->lost_marks);
     json_bool(json, "thinned", source->thinned);
     json_array_begin(json, "comments");
     ARRAY_FOREACH(comment, profile->comments)

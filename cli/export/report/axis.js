@@ -15,7 +15,8 @@ class Axis {
         this.nsPerPx = (this.to - this.from) / this.width;
     }
 
-    /** Clamped to the axis, as is time(). @param {number} ns */
+    /** Clamped to the axis, as is time().
+     * @param {number} ns */
     x(ns) {
         return this.left + Axis.clamp((ns - this.from) / this.nsPerPx, 0, this.width);
     }
@@ -30,13 +31,15 @@ class Axis {
         return Math.max(low, Math.min(high, value));
     }
 
-    /** The least 1, 2 or 5 times a power of ten that reaches `value`. @param {number} value */
+    /** The least 1, 2 or 5 times a power of ten that reaches `value`.
+     * @param {number} value */
     static roundUp(value) {
         const power = 10 ** Math.floor(Math.log10(value));
         return power * ([1, 2, 5].find(each => each * power >= value) ?? 10);
     }
 
-    /** The time of day, in the reader's zone. @param {Facts} facts @param {number} ns */
+    /** The time of day, in the reader's zone.
+     * @param {Facts} facts @param {number} ns */
     static clock(facts, ns) {
         return new Date(Date.parse(facts.since ?? '') + ns / 1e6).toLocaleString('sv-SE');
     }

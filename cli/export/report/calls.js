@@ -204,6 +204,6 @@ const Calls = (() => {
     const diffChange = (model, {a, b}) =>
         (b > a ? '+' : b < a ? '−' : '') + diffValue(model, Math.abs(b - a));
 
-    return {total, processName, stacks, functions, frame, splitter, keyProcess, keyName, matching,
+    return {family, total, processName, stacks, functions, frame, splitter, keyProcess, keyName, matching,
             diffValue, diffChange};
 })();

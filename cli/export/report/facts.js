@@ -27,9 +27,10 @@
     const code = text => text && Ui.element('code', {}, text);
     /** @param {number} count @param {string} effect */
     const loss = (count, effect) => count ? warn(`${Ui.count(count)}, so ${effect}`) : 'none';
-    /** @param {Totals} totals @param {string} end */
+    /** Of the samples that have a user stack, as in profctl's summary.
+     * @param {Totals} totals @param {string} end */
     const share = ({byEnd, samples}, end) =>
-        `${Ui.percent(byEnd[end], samples)} (${Ui.count(byEnd[end])})`;
+        `${Ui.percent(byEnd[end], samples - byEnd['kernel-only'])} (${Ui.count(byEnd[end])})`;
     /** @param {Facts} facts @param {number} ns */
     const moment = (facts, ns) => facts.since ? new Date(Date.parse(facts.since) + ns / 1e6)
         .toLocaleString('sv-SE', {timeZoneName: 'longOffset'}) : '';
@@ -38,7 +39,7 @@
     const SECTIONS = {
         Recording: [
             ['Source', ({facts}) => `${facts.kind} ${facts.name}`],
-            ['Session', ({facts}) => facts.session],
+            ['Session', ({facts}) => facts.kind === 'session' ? '' : facts.session],
             ['Command', ({facts}) => code(facts.command)],
             ['Target', ({facts}) => facts.target],
             ['From', ({facts}) => moment(facts, 0)],
@@ -55,7 +56,8 @@
         ],
         Sampling: [
             ['Event', ({facts}) => facts.event],
-            ['Rate', ({facts}) => facts.periodNs ? `${Ui.count(1e9 / facts.periodNs)} Hz a CPU` : ''],
+            ['Rate', ({facts}) =>
+                facts.periodNs ? `${Ui.count(1e9 / facts.periodNs)} Hz a CPU` : ''],
             ['Samples', ({totals}) => Ui.count(totals.samples)],
             ['CPU time', ({totals}) => Ui.duration(totals.ns)],
             ['CPUs busy', ({facts, totals}) =>
@@ -64,19 +66,21 @@
                 facts.resolutionNs ? `windows of up to ${Ui.duration(facts.resolutionNs)}` : ''],
         ],
         Completeness: [
-            ['Complete stacks', ({totals}) => share(totals, 'complete')],
-            ['Kernel-only stacks', ({totals}) => share(totals, 'kernel-only')],
+            ['Complete user stacks', ({totals}) => share(totals, 'complete')],
+            ['No user stack', ({totals}) => Ui.count(totals.byEnd['kernel-only'])],
             ...Object.entries(CUTS).map(([end, label]) => /** @type {Fact} */ (
                 [label, ({totals}) => totals.byEnd[end] ? warn(share(totals, end)) : ''])),
             ['Lost samples', ({facts}) => loss(facts.lostSamples, 'times read too low')],
             ['Lost events', ({facts}) => loss(facts.lostEvents, 'processes may be missing')],
+            ['Lost marks', ({facts}) => loss(facts.lostMarks, 'blocks may be missing')],
             ['Not recorded', ({facts}) => facts.recordedNs < facts.durationNs
                 ? warn(Ui.duration(facts.durationNs - facts.recordedNs)) : ''],
             ['Thinned', ({facts}) => facts.thinned ? warn('some counts are estimates') : ''],
         ],
     };
 
-    /** Null if no side has anything to say. @param {Fact} fact @param {Side[]} sides */
+    /** Null if no side has anything to say.
+     * @param {Fact} fact @param {Side[]} sides */
     function row([label, value], sides) {
         const values = sides.map(value);
         if (!values.some(Boolean))

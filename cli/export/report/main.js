@@ -11,6 +11,7 @@
         /** @type {[string, (side: {facts: Facts, totals: Totals}) => number][]} */
         const kinds = [['lost samples', ({facts}) => facts.lostSamples],
                        ['lost events', ({facts}) => facts.lostEvents],
+                       ['lost marks', ({facts}) => facts.lostMarks],
                        ['cut stacks', ({totals}) => totals.cutSamples]];
         return kinds.flatMap(([label, read]) => {
             const count = sides.reduce((sum, side) => sum + read(side), 0);

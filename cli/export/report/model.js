@@ -19,7 +19,7 @@
  *   diff        only in a diff, where all of the above describe B and no process is listed:
  *               normalize, names and divisors (of A and B), and baseline, A's samples, facts and
  *               totals. Both sides share the nodes. A side's value is its ns over its divisor. */
-"use strict";
+'use strict';
 
 /**
  * @typedef {object} Facts
@@ -42,6 +42,7 @@
  * @property {number} cpus
  * @property {number} lostSamples
  * @property {number} lostEvents
+ * @property {number} lostMarks
  * @property {boolean} thinned
  * @property {string[]} comments
  */
@@ -67,37 +68,38 @@
  * @returns {{length: number} & Record<Small, Int32Array> & Record<Large, Float64Array>}
  */
 function decodeTable(raw, small, large) {
-  return Object.fromEntries([
-    ["length", raw[[...small, ...large][0]].length],
-    ...small.map((name) => [name, new Int32Array(raw[name])]),
-    ...large.map((name) => [name, new Float64Array(raw[name])]),
-  ]);
+    return Object.fromEntries([
+        ['length', raw[[...small, ...large][0]].length],
+        ...small.map((name) => [name, new Int32Array(raw[name])]),
+        ...large.map((name) => [name, new Float64Array(raw[name])]),
+    ]);
 }
 
 /** @param {RawTable} raw */
 function decodeSamples(raw) {
-  return decodeTable(raw, ["node", "process", "bucket"], ["count", "ns"]);
+    return decodeTable(raw, ['node', 'process', 'bucket'], ['count', 'ns']);
 }
 
 /** @param {RawTable} raw */
 function decodeNodes(raw) {
-  const { length, fn, up: parent } = decodeTable(raw, ["fn", "up"], []);
-  for (let node = 0; node < length; node++) parent[node] = parent[node] ? node - parent[node] : -1;
-  return { length, fn, parent };
+    const {length, fn, up: parent} = decodeTable(raw, ['fn', 'up'], []);
+    for (let node = 0; node < length; node++)
+        parent[node] = parent[node] ? node - parent[node] : -1;
+    return {length, fn, parent};
 }
 
 /** @param {any} raw */
 function decodeDiff(raw) {
-  return {
-    normalize: /** @type {"share" | "rate" | "none"} */ (raw.normalize),
-    names: /** @type {string[]} */ (raw.names),
-    divisors: /** @type {number[]} */ (raw.divisors),
-    baseline: {
-      samples: decodeSamples(raw.baseline.samples),
-      facts: /** @type {Facts} */ (raw.baseline.facts),
-      totals: /** @type {Totals} */ (raw.baseline.totals),
-    },
-  };
+    return {
+        normalize: /** @type {'share' | 'rate' | 'none'} */ (raw.normalize),
+        names: /** @type {string[]} */ (raw.names),
+        divisors: /** @type {number[]} */ (raw.divisors),
+        baseline: {
+            samples: decodeSamples(raw.baseline.samples),
+            facts: /** @type {Facts} */ (raw.baseline.facts),
+            totals: /** @type {Totals} */ (raw.baseline.totals),
+        },
+    };
 }
 
 /**
@@ -105,27 +107,28 @@ function decodeDiff(raw) {
  * @param {string} text
  */
 function decodeModel(text) {
-  const raw = JSON.parse(text);
-  return {
-    strings: /** @type {string[]} */ (raw.strings),
-    functions: decodeTable(raw.functions, ["name", "object", "file", "kernel", "mark"], []),
-    nodes: decodeNodes(raw.nodes),
-    samples: decodeSamples(raw.samples),
-    time: {
-      duration: Number(raw.time.duration),
-      bucketNs: Number(raw.time.bucketNs),
-      buckets: Number(raw.time.buckets),
-      gaps: decodeTable(raw.time.gaps, [], ["start", "end"]),
-    },
-    processes: decodeTable(
-      raw.processes,
-      ["parent", "pid", "comm", "command", "status", "failed", "open", "critical"],
-      ["start", "end", "cpu", "rss", "count"],
-    ),
-    blocks: decodeTable(raw.blocks, ["process", "tid", "name", "depth", "closed"], ["start", "end"]),
-    waits: decodeTable(raw.waits, ["process", "child", "tid"], ["start", "end"]),
-    facts: /** @type {Facts} */ (raw.facts),
-    totals: /** @type {Totals} */ (raw.totals),
-    diff: raw.diff ? decodeDiff(raw.diff) : null,
-  };
+    const raw = JSON.parse(text);
+    return {
+        strings: /** @type {string[]} */ (raw.strings),
+        functions: decodeTable(raw.functions, ['name', 'object', 'file', 'kernel', 'mark'], []),
+        nodes: decodeNodes(raw.nodes),
+        samples: decodeSamples(raw.samples),
+        time: {
+            duration: Number(raw.time.duration),
+            bucketNs: Number(raw.time.bucketNs),
+            buckets: Number(raw.time.buckets),
+            gaps: decodeTable(raw.time.gaps, [], ['start', 'end']),
+        },
+        processes: decodeTable(
+            raw.processes,
+            ['parent', 'pid', 'comm', 'command', 'status', 'failed', 'open', 'critical'],
+            ['start', 'end', 'cpu', 'rss', 'count'],
+        ),
+        blocks: decodeTable(raw.blocks, ['process', 'tid', 'name', 'depth', 'closed'],
+                            ['start', 'end']),
+        waits: decodeTable(raw.waits, ['process', 'child', 'tid'], ['start', 'end']),
+        facts: /** @type {Facts} */ (raw.facts),
+        totals: /** @type {Totals} */ (raw.totals),
+        diff: raw.diff ? decodeDiff(raw.diff) : null,
+    };
 }

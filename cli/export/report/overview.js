@@ -52,7 +52,8 @@ class Overview {
         });
     }
 
-    /** CPU time by bucket. @param {(row: number) => boolean} takes */
+    /** CPU time by bucket.
+     * @param {(row: number) => boolean} takes */
     addUp(takes) {
         const {samples, time} = this.model;
         const ns = new Float64Array(time.buckets);
@@ -68,7 +69,7 @@ class Overview {
         if (process === null)
             return null;
         if (this.chosen?.process !== process) {
-            const family = new Set(ProcessRows.descend(this.model.processes, [process]).order);
+            const family = Calls.family(this.model, process);
             this.chosen = {process, ns: this.addUp(i => family.has(this.model.samples.process[i]))};
         }
         return this.chosen.ns;
@@ -128,18 +129,27 @@ class Overview {
         axis.drawGaps(context, this.model.time.gaps, Overview.TOP_PX, height);
         this.drawRange(context, axis, height);
         const figure = peak.toPrecision(peak < 10 ? 2 : 3);
-        Overview.drawCaption(context, axis, peak ? `peak ${figure} CPUs` : 'no samples');
+        const legend = chosen ? [['accent', '■'], ['muted', 'selected process ']]
+            : [['process', '■'], ['muted', 'user '], ['path', '■'], ['muted', 'kernel ']];
+        Overview.drawCaption(context, axis, peak ? [...legend, ['text', ` peak ${figure} CPUs`]]
+                                                 : [['text', 'no samples']]);
     }
 
-    /** @param {CanvasRenderingContext2D} context @param {Axis} axis @param {string} text */
-    static drawCaption(context, axis, text) {
+    /** In place of the last labels of the axis.
+     * @param {CanvasRenderingContext2D} context @param {Axis} axis
+     * @param {string[][]} parts each a colour and a text */
+    static drawCaption(context, axis, parts) {
         context.font = `10px ${Ui.color('sans')}`;
-        const left = axis.left + axis.width - context.measureText(text).width;
-        const covered = axis.ticks().find(({x}) => x > left - Axis.TICK_GAP_PX * 0.7)?.x ?? left;
+        const widths = parts.map(([, text]) => context.measureText(`${text} `).width);
+        let left = widths.reduce((x, width) => x - width, axis.left + axis.width);
+        const covered = axis.ticks().find(({x}) => x > left - Axis.TICK_GAP_PX / 2)?.x ?? left;
         const x = Math.min(covered + 1, left - 6);
         context.clearRect(x, 0, axis.left + axis.width - x, Overview.TOP_PX - 2);
-        context.fillStyle = Ui.color('text');
-        context.fillText(text, left, 10);
+        parts.forEach(([color, text], i) => {
+            context.fillStyle = Ui.color(color);
+            context.fillText(text, left, 10);
+            left += widths[i];
+        });
     }
 
     /** @param {CanvasRenderingContext2D} context @param {Axis} axis @param {number} height */

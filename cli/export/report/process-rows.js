@@ -16,7 +16,7 @@ class ProcessRows {
     constructor(model) {
         this.model = model;
         const {processes, blocks, waits} = model;
-        this.tree = ProcessRows.descend(processes, null);
+        this.tree = ProcessRows.descend(processes);
         this.blocksOf = ProcessRows.group(blocks.process.keys(), i => blocks.process[i]);
         this.waitsOf = ProcessRows.group(waits.process.keys(), i => waits.process[i]);
         /** @type {Set<number>} */
@@ -36,11 +36,11 @@ class ProcessRows {
         return groups;
     }
 
-    /** Walks down from `roots`, or from all, without recursion: a chain of forks has no limit.
-     * @param {Model['processes']} processes @param {number[] | null} roots */
-    static descend({parent}, roots) {
+    /** Walks the tree without recursion: a chain of forks has no limit.
+     * @param {Model['processes']} processes */
+    static descend({parent}) {
         const children = ProcessRows.group(parent.keys(), i => parent[i]);
-        const pending = [...roots ?? children.get(-1) ?? []].reverse();
+        const pending = children.get(-1)?.reverse() ?? [];
         const order = [], depth = new Int32Array(parent.length);
         for (let process; (process = pending.pop()) !== undefined;) {
             order.push(process);
@@ -57,6 +57,9 @@ class ProcessRows {
         const {processes, blocks, strings} = this.model, {text, critical, failed} = this.filter;
         if ((critical && !processes.critical[process]) || (failed && !processes.failed[process]))
             return false;
+        const [from, to] = Report.selection.range ?? [-Infinity, Infinity];
+        if (processes.end[process] < from || processes.start[process] > to)
+            return false;
         /** @param {number} string */
         const has = string => strings[string].toLowerCase().includes(text);
         return !text || has(processes.comm[process]) || has(processes.command[process]) ||
@@ -72,7 +75,8 @@ class ProcessRows {
         return ProcessRows.group(own, block => `${tid[block]} ${depth[block]}`).values();
     }
 
-    /** The processes that match, under their ancestors, less what is folded away. */
+    /** The processes that match and lived in the selected range, under their ancestors, less what
+     * is folded away. */
     list() {
         const {parent, length} = this.model.processes, {order, depth} = this.tree;
         const kept = new Uint8Array(length), hasChild = new Uint8Array(length);
@@ -101,7 +105,8 @@ class ProcessRows {
         return {rows, matched};
     }
 
-    /** A command line with no directory before its program. @param {number} process */
+    /** A command line with no directory before its program.
+     * @param {number} process */
     brief(process) {
         const {processes, strings} = this.model;
         return strings[processes.command[process]].replace(/^[^\s'"]*\//, '');
@@ -123,10 +128,12 @@ class ProcessRows {
         return `${open[process] ? '≥ ' : ''}${Ui.duration(end[process] - start[process])}`;
     }
 
-    /** For a tooltip. @param {number} process @param {number} ns where the pointer is */
+    /** For a tooltip.
+     * @param {number} process @param {number} ns where the pointer is */
     describe(process, ns) {
         const {processes, waits, strings} = this.model;
-        const wait = this.waitsOf.get(process)?.find(i => waits.start[i] <= ns && ns <= waits.end[i]);
+        const wait = this.waitsOf.get(process)
+            ?.find(i => waits.start[i] <= ns && ns <= waits.end[i]);
         const cpu = processes.cpu[process], rss = processes.rss[process];
         return [
             ['Start', Ui.duration(processes.start[process])],

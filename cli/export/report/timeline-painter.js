@@ -24,7 +24,8 @@ class TimelinePainter {
              'warning', 'process', 'path', 'failure', 'block'].map(name => [name, Ui.color(name)]));
     }
 
-    /** Where the fold mark of a row is. @param {ProcessRow} row */
+    /** Where the fold mark of a row is.
+     * @param {ProcessRow} row */
     static indent(row) {
         return 12 + Math.min(row.depth, TimelinePainter.INDENT_MAX) * TimelinePainter.INDENT_PX;
     }
@@ -109,22 +110,24 @@ class TimelinePainter {
 
     /** @param {ProcessRow} row @param {number} y */
     process(row, y) {
-        const {source} = this, {process} = row, {failed, critical, cpu} = this.model.processes;
+        const {source} = this, {process} = row, {processes, strings} = this.model;
+        const {failed, critical, cpu, status} = processes;
         if (row.parent)
-            this.text('muted', source.folded.has(process) ? '▸' : '▾', TimelinePainter.indent(row),
-                      y, TimelinePainter.INDENT_PX);
+            this.text('muted', source.folded.has(process) ? '▸' : '▾',
+                      TimelinePainter.indent(row), y, TimelinePainter.INDENT_PX);
         const color = failed[process] ? 'bad' : critical[process] ? 'warning' : 'text';
         this.name(row, color, source.title(process), y);
-        this.figures([source.lifetime(process), cpu[process] < 0 ? '' : Ui.duration(cpu[process])], y);
+        const busy = cpu[process] < 0 ? '' : Ui.duration(cpu[process]);
+        this.figures([source.lifetime(process), busy], y);
 
-        const bar = this.extent(this.model.processes, process);
+        const bar = this.extent(processes, process);
         if (!bar)
             return;
         const fill = failed[process] ? 'failure' : critical[process] ? 'path' : 'process';
         this.box(fill, bar.x, y + 2, bar.width, TimelinePainter.ROW_PX - 4);
         this.waits(process, y);
-        const status = failed[process] ? `${this.model.strings[this.model.processes.status[process]]}: ` : '';
-        this.caption(status + source.brief(process), bar, y);
+        const failure = failed[process] ? `${strings[status[process]]}: ` : '';
+        this.caption(failure + source.brief(process), bar, y);
     }
 
     /** A wait hollows out the bar. They are filled as one shape, as those of threads overlap.

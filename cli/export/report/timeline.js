@@ -1,10 +1,11 @@
 /* The process timeline: its controls, and what the pointer and the keys do. Zooming changes only
- * this view; a range that is selected above it sets the zoom. */
+ * this view; a range that is selected above it sets the zoom, and which processes are listed. */
 'use strict';
 
 class Timeline {
     static SPAN_MIN_NS = 10e3;
     static ZOOM_STEP = 1.5;
+    static NOTCH_PX = 50;
     static DRAG_MIN_PX = 4;
 
     /** @param {HTMLElement} element @param {Model} model */
@@ -15,7 +16,8 @@ class Timeline {
         this.rows = [];
         this.cursor = 0;
         this.range = Report.selection.range;
-        [this.from, this.to] = this.range ?? [0, model.time.duration];
+        this.from = this.range?.[0] ?? 0;
+        this.to = this.range?.[1] ?? model.time.duration;
         /** @type {{x: number, from: number, moved: boolean} | null} */
         this.drag = null;
 
@@ -67,6 +69,7 @@ class Timeline {
                 this.range = Report.selection.range;
                 const [from, to] = this.range ?? [0, Infinity];
                 this.look(from, to - from);
+                this.relist();
             }
             this.redraw();
         });
@@ -221,12 +224,14 @@ class Timeline {
             Ui.hideTooltip();
     }
 
-    /** A pinch arrives as the wheel with Ctrl. @param {WheelEvent} event */
+    /** A pinch arrives as the wheel with Ctrl.
+     * @param {WheelEvent} event */
     onWheel(event) {
-        const axis = this.axis(), sideways = event.shiftKey ? event.deltaY || event.deltaX : event.deltaX;
+        const axis = this.axis(), notches = Axis.clamp(event.deltaY / Timeline.NOTCH_PX, -1, 1);
+        const sideways = event.shiftKey ? event.deltaY || event.deltaX : event.deltaX;
         Ui.hideTooltip();
         if (event.ctrlKey || event.metaKey)
-            this.zoom(Timeline.ZOOM_STEP ** Axis.clamp(event.deltaY / 50, -1, 1), axis.time(event.offsetX));
+            this.zoom(Timeline.ZOOM_STEP ** notches, axis.time(event.offsetX));
         else if (event.shiftKey || Math.abs(sideways) > Math.abs(event.deltaY))
             this.look(this.from + sideways * axis.nsPerPx, this.to - this.from);
         else
@@ -267,7 +272,7 @@ class Timeline {
 Report.addView({
     id: 'timeline',
     title: 'Timeline',
-    keys: [['↑ ↓', 'Move among the rows'], ['Enter', 'Select the process, with its descendants'],
+    keys: [['↑ ↓', 'Move to a process'], ['Enter', 'Select it, with its descendants'],
            ['Space', 'Fold its children'], ['z', 'Zoom to it, as a double click does'],
            ['+ -', 'Zoom, as Ctrl and the wheel do'], ['← →', 'Pan, as dragging does'],
            ['0', 'Reset the zoom']],
