@@ -69,7 +69,7 @@ $(SIMULATORS): $(BUILD)/%: $(BUILD)/obj/tests/bench/sim/%.o $(SIMULATOR_SUPPORT)
 	$(LINK) -o $@ $^ $(CLI_LIBS)
 
 # Some of them: make bench BENCH='compile'
-run-bench: all $(SIMULATORS)
+run-bench: all $(SIMULATORS) $(NODE_TOOLS)
 	@PROFD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
 include tests/lint.mk

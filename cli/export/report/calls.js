@@ -46,7 +46,8 @@ const Calls = (() => {
     const processName = ({strings, processes}, process) => process < 0 ? '[unknown process]' :
         `${strings[processes.comm[process]]} (${processes.pid[process]})`;
 
-    /** A process and its descendants. @param {Model} model @param {number} root */
+    /** A process and its descendants.
+     * @param {Model} model @param {number} root */
     function family({processes}, root) {
         /** @type {number[][]} */
         const children = Array.from(processes.parent, () => []);
@@ -171,7 +172,8 @@ const Calls = (() => {
         };
     }
 
-    /** The process that a frame's key stands for, if any. @param {Model} model @param {number} key */
+    /** The process that a frame's key stands for, if any.
+     * @param {Model} model @param {number} key */
     const keyProcess = ({functions: {length}}, key) => key < length ? null : key - length - 1;
 
     /** @param {Model} model @param {number} key */
@@ -193,7 +195,8 @@ const Calls = (() => {
         return selected.filter(({node, process}) => below[node] || matches[length + 1 + process]);
     }
 
-    /** A side's value in a diff, as text. @param {Model} model @param {number} value */
+    /** A side's value in a diff, as text.
+     * @param {Model} model @param {number} value */
     function diffValue({diff}, value) {
         if (diff?.normalize === 'share')
             return Ui.percent(value, 1);

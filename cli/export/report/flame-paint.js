@@ -36,12 +36,19 @@ const FlamePaint = (() => {
         });
     }
 
+    /** The objects with the most calls get the first hues, so that those differ.
+     * @param {Model} model */
+    function objectHues({functions: {object, kernel}, nodes, strings}) {
+        const calls = new Int32Array(strings.length);
+        nodes.fn.forEach(fn => calls[object[fn]] += 1 - kernel[fn]);
+        const ranked = [...new Set(object)].sort((a, b) => calls[b] - calls[a]);
+        return new Map(ranked.map((each, turn) => [each, OBJECT_HUES[turn % OBJECT_HUES.length]]));
+    }
+
     /** @param {Model} model */
     function palette(model) {
         const {length, object, kernel, mark} = model.functions;
-        const objects = new Set(object.filter((_, fn) => !kernel[fn] && !mark[fn]));
-        const hues = new Map([...objects].map((each, turn) =>
-            [each, OBJECT_HUES[turn % OBJECT_HUES.length]]));
+        const hues = objectHues(model);
 
         /** @param {Frame} frame */
         return ({key, a, b}) => {

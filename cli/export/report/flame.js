@@ -123,7 +123,8 @@ class FlameGraph {
         this.redraw();
     }
 
-    /** Outermost first. @param {Frame} frame */
+    /** Outermost first.
+     * @param {Frame} frame */
     callers(frame) {
         const path = [];
         for (let up = frame.parent; up; up = up.parent)

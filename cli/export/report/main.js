@@ -5,7 +5,8 @@
     /** @param {Facts} facts */
     const title = facts => facts.command || `${facts.kind} ${facts.name}`.trim();
 
-    /** What makes a profile less than whole is said on every tab. @param {Model} model */
+    /** What makes a profile less than whole is said on every tab.
+     * @param {Model} model */
     function warnings(model) {
         const sides = model.diff ? [model.diff.baseline, model] : [model];
         /** @type {[string, (side: {facts: Facts, totals: Totals}) => number][]} */

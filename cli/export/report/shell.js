@@ -66,7 +66,8 @@ const Report = (() => {
         }
     }
 
-    /** Turns to the flame graph, and searches there. @param {string} query */
+    /** Turns to the flame graph, and searches there.
+     * @param {string} query */
     function search(query) {
         show('flame');
         events.dispatchEvent(new CustomEvent('search', {detail: query}));

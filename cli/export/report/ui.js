@@ -97,7 +97,8 @@ const Ui = (() => {
             Math.min(top, Math.max(scroller.scrollTop, top + height - scroller.clientHeight));
     }
 
-    /** The theme's value of a custom property of report.css. @param {string} name without "--" */
+    /** The theme's value of a custom property of report.css.
+     * @param {string} name without "--" */
     const color = name =>
         getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 

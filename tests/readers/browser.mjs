@@ -1,0 +1,56 @@
+// Usage: browser.mjs NODE_MODULES CHROMIUM
+//
+// Drives one page of a real browser for tests/harness/browser.py. Each line of stdin is a JSON array,
+// an action and its arguments, and is answered by a line with its result. "problems" are requests
+// for anything but the page, errors, refusals by the security policy, and dialogs.
+import {createRequire} from 'node:module';
+import path from 'node:path';
+import readline from 'node:readline';
+
+const [modules, executablePath] = process.argv.slice(2);
+const {chromium} = createRequire(import.meta.url)(path.resolve(modules, 'playwright-core'));
+const browser = await chromium.launch({executablePath, args: ['--disable-gpu', '--disable-quic']});
+const problems = [];
+let page;
+
+const painted = () => page.evaluate(
+    () => new Promise(done => requestAnimationFrame(() => setTimeout(done))));
+
+const actions = {
+    // Gives the milliseconds from the start of the navigation to the first full paint.
+    async open(url, options) {
+        await page?.close();
+        page = await browser.newPage({viewport: {width: 1200, height: 720}, ...options});
+        page.on('request', each => each.url() === url || problems.push(`request: ${each.url()}`));
+        page.on('pageerror', error => problems.push(error.stack));
+        page.on('console', message => message.type() === 'error' && problems.push(message.text()));
+        page.on('dialog', dialog => {
+            problems.push(`dialog: ${dialog.message()}`);
+            dialog.dismiss();
+        });
+        await page.goto(url);
+        await painted();
+        return page.evaluate(() => performance.now());
+    },
+    press: key => page.keyboard.press(key),
+    type: text => page.keyboard.type(text),
+    click: (selector, position) => page.click(selector, position ? {position} : {}),
+    hover: (selector, position) => page.hover(selector, {position}),
+    texts: selector => page.locator(`${selector} >> visible=true`).allTextContents(),
+    evaluate: expression => page.evaluate(expression),
+    screenshot: file => page.screenshot({path: file}).then(() => null),
+};
+
+try {
+    for await (const line of readline.createInterface({input: process.stdin})) {
+        const [action, ...values] = JSON.parse(line);
+        const result = await actions[action](...values).catch(error => {
+            problems.push(error.message);
+        });
+        if (!['open', 'texts', 'evaluate'].includes(action))
+            await painted();
+        console.log(JSON.stringify({result: result ?? null, problems: problems.splice(0)}));
+    }
+} finally {
+    await browser.close();
+}
