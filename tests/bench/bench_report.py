@@ -51,7 +51,7 @@ def run(directory: Path) -> Report:
     times: dict[str, list[float]] = {name: [] for name in ("open", *STEPS)}
     with Browser() as browser:
         for _ in range(RUNS):
-            times["open"].append(browser.open(page))
+            times["open"].append(browser.open(page, fresh=True))
             assert f"{STACKS:,} samples" in browser.text("#view-flame .statusbar")
             browser.press("1")
             for name, key in STEPS.items():

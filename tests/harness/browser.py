@@ -27,7 +27,7 @@ class Browser:
         return answer["result"]
 
     def open(self, page: Path, **options: object) -> float:
-        """Gives the seconds until it was drawn. `options` are those of Playwright's newPage()."""
+        """Gives the seconds until it was drawn. For `options`, see browser.mjs."""
         return float(self("open", page.resolve().as_uri(), options)) / 1000
 
     def press(self, *keys: str) -> None:

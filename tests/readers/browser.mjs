@@ -11,23 +11,31 @@ const [modules, executablePath] = process.argv.slice(2);
 const {chromium} = createRequire(import.meta.url)(path.resolve(modules, 'playwright-core'));
 const browser = await chromium.launch({executablePath, args: ['--disable-gpu', '--disable-quic']});
 const problems = [];
-let page;
+let page, opened;
 
 const painted = () => page.evaluate(
     () => new Promise(done => requestAnimationFrame(() => setTimeout(done))));
 
+async function replacePage({deviceScaleFactor}) {
+    await page?.close();
+    page = await browser.newPage({viewport: {width: 1200, height: 720}, deviceScaleFactor});
+    page.on('request', each => each.url() === opened || problems.push(`request: ${each.url()}`));
+    page.on('pageerror', error => problems.push(error.stack));
+    page.on('console', message => message.type() === 'error' && problems.push(message.text()));
+    page.on('dialog', dialog => {
+        problems.push(`dialog: ${dialog.message()}`);
+        dialog.dismiss();
+    });
+}
+
 const actions = {
-    // Gives the milliseconds from the start of the navigation to the first full paint.
+    // Gives the milliseconds from the start of the navigation to the first full paint. Options:
+    // colorScheme; fresh, for a new tab with nothing cached; and with that, deviceScaleFactor.
     async open(url, options) {
-        await page?.close();
-        page = await browser.newPage({viewport: {width: 1200, height: 720}, ...options});
-        page.on('request', each => each.url() === url || problems.push(`request: ${each.url()}`));
-        page.on('pageerror', error => problems.push(error.stack));
-        page.on('console', message => message.type() === 'error' && problems.push(message.text()));
-        page.on('dialog', dialog => {
-            problems.push(`dialog: ${dialog.message()}`);
-            dialog.dismiss();
-        });
+        if (!page || options.fresh)
+            await replacePage(options);
+        opened = url;
+        await page.emulateMedia({colorScheme: options.colorScheme ?? 'light'});
         await page.goto(url);
         await painted();
         return page.evaluate(() => performance.now());

@@ -180,7 +180,7 @@ def test_hostile_names_stay_text(browser, profctl):
         [Sample(index, [name], 10 - index) for index, name in enumerate(names)],
     )
     recording = profctl.select("-i", snapshot)
-    browser.open(recording.save("report.html", "--full-names", "--comment", HOSTILE[0]))
+    browser.open(recording.save("report.html", "--comment", HOSTILE[0]))
     browser("hover", CANVAS, spot(10, 1))
     assert browser.text("#tooltip b") == HOSTILE[0]
     browser.press("1")
