@@ -16,8 +16,8 @@ SAMPLES = [  # 100 of them, so that counts are percentages
     Sample(2, [CUT, "deep"], 5, time=0.9),
 ]
 HOSTILE = [
-    "</script><script>alert(1)</script>", "<img src=x onerror=alert(2)>", "<!--<script>",
-    "\"'\\`${alert(3)}&amp;", "@DATA@", "__proto__",
+    "</script><script>alert`1`</script>", "<img src=x onerror=alert`2`>", "<!--<script>",
+    "\"'\\`${alert`3`}&amp;", "@DATA@", "__proto__",
 ]
 CANVAS = "#view-flame canvas"
 ROW_PX = 18
@@ -159,6 +159,15 @@ def test_graph_and_table_follow_the_selection(page):
     assert [column(page, "Samples")[name] for name in ("lex", "write")] == ["25", "20"]
     page.press("x")
     assert column(page, "Samples")["lex"] == "65"
+
+
+def test_the_timeline_and_the_overview_select_by_keyboard(page):
+    page.press("3", "ArrowDown", "ArrowDown", "ArrowDown", "Enter", "1")
+    assert page.texts("#selection button") == ["as (102)"]
+    assert page.text("#view-flame .statusbar").endswith(" 25 samples")
+    page.press("x", "c", "ArrowRight")
+    assert len(page.texts("#selection button")) == 1
+    assert not page.text("#view-flame .statusbar").endswith(" 100 samples")
 
 
 def test_the_help_opens_and_closes(page):

@@ -22,7 +22,7 @@
 const Report = (() => {
     const ORDER = ['flame', 'top', 'timeline', 'facts'];
     const KEYS = [['1 … 9', 'Show that tab'], ['/', 'Search'], ['x', 'Clear the selection'],
-                  ['t', 'Light or dark'], ['?', 'This help']];
+                  ['c', 'Go to CPU over time'], ['t', 'Light or dark'], ['?', 'This help']];
     /** @type {View[]} */
     const views = [];
     /** @type {{view: View, tab: HTMLElement, panel: HTMLElement, made: boolean}[]} */
@@ -74,7 +74,10 @@ const Report = (() => {
     }
 
     /** @param {string} selector @returns {HTMLElement | null} */
-    const inShownPanel = selector => document.querySelector(`.panel:not([hidden]) ${selector}`);
+    const find = selector => document.querySelector(selector);
+
+    /** @param {string} selector */
+    const inShownPanel = selector => find(`.panel:not([hidden]) ${selector}`);
 
     /** @param {View} view @param {number} index */
     function addTab(view, index) {
@@ -135,6 +138,8 @@ const Report = (() => {
             inShownPanel('input')?.focus();
         } else if (event.key === 'x') {
             select({range: null, process: null});
+        } else if (event.key === 'c') {
+            find('#overview [tabindex]')?.focus();
         } else if (event.key === 't') {
             setTheme(!isDark());
         } else if (event.key === '?') {
