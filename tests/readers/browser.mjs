@@ -1,6 +1,6 @@
 // Usage: browser.mjs NODE_MODULES CHROMIUM
 //
-// Drives one page of a real browser for tests/harness/browser.py. Each line of stdin is a JSON array,
+// Drives a real browser for tests/harness/browser.py. Each line of stdin is a JSON array,
 // an action and its arguments, and is answered by a line with its result. "problems" are requests
 // for anything but the page, errors, refusals by the security policy, and dialogs.
 import {createRequire} from 'node:module';

@@ -227,3 +227,11 @@ def test_a_diff_draws_what_came_and_what_went(browser, profctl):
     browser.press("2")
     assert column(browser, "Self Δ") == {"new": "+50.0%", "old": "−50.0%", "same": "0.0%"}
     visit_every_tab(browser)
+
+
+def test_rounding_is_not_a_change(browser, profctl, known):
+    tenths = [Sample(0, [f"f{n}"]) for n in range(10)]  # 0.1 added ten times is not 1
+    invent(profctl.directory / "b.profd", [Process("app")], tenths)
+    profctl("diff", f"file:{known.selection[1]}", "file:b.profd", "-o", "diff.html")
+    browser.open(profctl.directory / "diff.html")
+    assert cursor(browser) == ("all", "100.0% → 100.0% (0.0%)")

@@ -27,6 +27,8 @@
 
 /* exported Calls */
 const Calls = (() => {
+    const ROUNDING_ERROR = 1e-9; // relative; far above that of adding a million doubles
+
     /** @returns {Weight} */
     const noWeight = () => ({count: 0, ns: 0, a: 0, b: 0});
 
@@ -136,12 +138,14 @@ const Calls = (() => {
     function frame(key, parent, owned) {
         const {count, ns, a, b} = total(owned);
         const depth = parent ? parent.depth + 1 : 0;
-        return {count, ns, a, b, key, depth, parent, stacks: owned, self: noWeight(), children: null};
+        return {count, ns, a, b, key, depth, parent, stacks: owned, self: noWeight(),
+                children: null};
     }
 
     /** Gives a function that lists a frame's children, heaviest first.
      * @param {Model} model
-     * @param {{inverted: boolean, byProcess: boolean, width: (weight: Weight) => number}} options */
+     * @param {{inverted: boolean, byProcess: boolean,
+     *          width: (weight: Weight) => number}} options */
     function splitter(model, options) {
         const call = ancestry(model);
 
@@ -203,10 +207,16 @@ const Calls = (() => {
         return diff?.normalize === 'rate' ? `${value.toFixed(3)} CPU` : Ui.duration(value);
     }
 
-    /** @param {Model} model @param {Weight} weight */
-    const diffChange = (model, {a, b}) =>
-        (b > a ? '+' : b < a ? '−' : '') + diffValue(model, Math.abs(b - a));
+    /** B less A. Equal sides are sums of different fractions, so they differ by rounding.
+     * @param {Weight} weight */
+    const change = ({a, b}) => Math.abs(b - a) > ROUNDING_ERROR * a ? b - a : 0;
 
-    return {family, total, processName, stacks, functions, frame, splitter, keyProcess, keyName, matching,
-            diffValue, diffChange};
+    /** @param {Model} model @param {Weight} weight */
+    function diffChange(model, weight) {
+        const value = change(weight);
+        return (value > 0 ? '+' : value < 0 ? '−' : '') + diffValue(model, Math.abs(value));
+    }
+
+    return {family, total, processName, stacks, functions, frame, splitter, keyProcess, keyName,
+            matching, change, diffValue, diffChange};
 })();

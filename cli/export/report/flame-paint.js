@@ -27,8 +27,8 @@ const FlamePaint = (() => {
     function legend(model) {
         const entries = model.diff ?
             [['less in B', changeTint(-1)], ['same', changeTint(0)], ['more in B', changeTint(1)]] :
-            [['user, by object', tint(OBJECT_HUES[0], 66, 20)], ['kernel', tint(KERNEL_HUE, 92, 24)],
-             ['cut or no stack', tint(MARK_HUE, 80, 22)]];
+            [['user, by object', tint(OBJECT_HUES[0], 66, 20)],
+             ['kernel', tint(KERNEL_HUE, 92, 24)], ['cut or no stack', tint(MARK_HUE, 80, 22)]];
         return entries.map(([label, color]) => {
             const swatch = Ui.element('i');
             swatch.style.background = color;
@@ -69,7 +69,8 @@ const FlamePaint = (() => {
         const fill = palette(model);
 
         /** @param {Box[]} boxes
-         * @param {{scroll: number, zoom: Frame, cursor: Frame | null, matches: Uint8Array | null}} view */
+         * @param {{scroll: number, zoom: Frame, cursor: Frame | null,
+         *          matches: Uint8Array | null}} view */
         return (boxes, {scroll, zoom, cursor, matches}) => {
             const {context, width, height} = Ui.surface(canvas);
             const letter = context.measureText('m').width, ink = Ui.color('text');

@@ -10,7 +10,7 @@
  * @property {string} id
  * @property {string} title
  * @property {(element: HTMLElement, model: Model) => void} create
- * @property {(model: Model) => boolean} [applies] whether this report has the view; by default it has
+ * @property {(model: Model) => boolean} [applies] whether this report has it; by default, yes
  * @property {string[][]} [keys] for the help: each a key and what it does
  *
  * @typedef {object} Selected

@@ -34,7 +34,8 @@ class TopTable {
         this.scroller = Ui.element('div', {class: 'scroller', tabindex: '-1'}, this.body);
         this.grid = Ui.element('div',
             {class: 'grid', role: 'grid', tabindex: '0', 'aria-label': 'Functions'},
-            Ui.element('div', {class: 'grid-head'}, Ui.element('div', {role: 'row'}, ...this.heads)),
+            Ui.element('div', {class: 'grid-head'},
+                       Ui.element('div', {role: 'row'}, ...this.heads)),
             this.scroller);
         this.found = Ui.element('span', {class: 'muted', role: 'status'});
         this.filter = Ui.searchBox('Filter', () => this.list(), this.grid);
@@ -69,7 +70,7 @@ class TopTable {
     changeColumns() {
         /** @param {'self' | 'total'} part @param {string} title @returns {Column[]} */
         const triple = (part, title) => [
-            {title: `${title} Δ`, kind: 'change', value: row => Math.abs(row[part].b - row[part].a),
+            {title: `${title} Δ`, kind: 'change', value: row => Math.abs(Calls.change(row[part])),
              text: row => Calls.diffChange(this.model, row[part])},
             {title: `${title} A`, kind: '', value: row => row[part].a,
              text: row => Calls.diffValue(this.model, row[part].a)},
