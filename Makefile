@@ -5,6 +5,7 @@ VERSION := 0.1.0
 BUILD ?= build
 PREFIX ?= /usr/local
 LIBEXECDIR ?= $(PREFIX)/libexec/profd
+SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX:%/=%)),/etc,$(PREFIX)/etc)
 
 CLANG ?= clang
 BPFTOOL ?= $(firstword $(shell command -v bpftool) /usr/sbin/bpftool)
@@ -14,7 +15,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-truncation -Wstrict-pr
 	-Wmissing-prototypes $(if $(WERROR),-Werror)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 PROFD_CPPFLAGS := -D_GNU_SOURCE -DPROFD_VERSION='"$(VERSION)"' \
-	-DPROFD_LIBEXECDIR='"$(LIBEXECDIR)"' -Iinclude -Idaemon -Icli -isystem $(BUILD)/generated
+	-DPROFD_LIBEXECDIR='"$(LIBEXECDIR)"' -DPROFD_SYSCONFDIR='"$(SYSCONFDIR)"' \
+	-Iinclude -Idaemon -Icli -isystem $(BUILD)/generated
 COMPILE = $(CC) -std=gnu17 $(PROFD_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
 
@@ -104,5 +106,6 @@ $(BUILD)/obj/cli/export/html.o $(BUILD)/lint/cli/export/html.c.tidy: \
 clean:
 	rm -rf $(BUILD)
 
+include packaging/install.mk
 include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

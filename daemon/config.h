@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "track/redact.h"
 
-#define CONFIG_PATH "/etc/profd/profd.conf"
+#define CONFIG_PATH PROFD_SYSCONFDIR "/profd/profd.conf"
 
 typedef ARRAY(char *) ConfigList;
 

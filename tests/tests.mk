@@ -30,7 +30,7 @@ GIVE_BACK = [ -z "$$SUDO_UID" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" \
 .PHONY: check demo bench lint root
 check demo bench: root
 check demo bench lint:
-	@$(PACKAGES) install build $@
+	@$(PACKAGES) install build $@ $(if $(filter check,$@),install deb rpm)
 	@$(MAKE) $(SUBMAKE_FLAGS) run-$@; status=$$?; $(GIVE_BACK); exit $$status
 
 root:
