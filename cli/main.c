@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "command.h"
+#include "complete.h"
 #include "verb.h"
 
 #define EXIT_USAGE 2
@@ -149,6 +150,12 @@ int main(int argc, char **argv) {
         .socket = socket && *socket ? socket : CONTROL_SOCKET,
         .top.limit = TOP_LIMIT_UNSET,
     };
+    if (argc > 2 && streq(argv[1], COMPLETE_VERB)) {
+        complete(&(Grammar){verbs, ELEMENTSOF(verbs), &common_group}, (const char *const *)argv + 2,
+                 invocation.socket);
+        return EXIT_SUCCESS;
+    }
+
     const Verb *verb = NULL;
     Error error = {0};
 

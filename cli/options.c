@@ -9,9 +9,7 @@
 /* Where the descriptions start in --help. */
 #define HELP_COLUMN 28
 
-/* By its @length bytes of @name or, if that is NULL, by @letter. */
-static const Option *option_find(const OptionScan *scan, const char *name, size_t length,
-                                 char letter) {
+const Option *option_find(const OptionScan *scan, const char *name, size_t length, char letter) {
     for (const OptionGroup *const *group = scan->groups; *group; group++)
         for (const Option *option = (*group)->options; option->name; option++)
             if (name ? strlen(option->name) == length && memcmp(option->name, name, length) == 0

@@ -39,6 +39,8 @@ typedef struct OptionScan {
 
 /* Appends to @operands whatever in @argv is not an option. Both end with a NULL. */
 int options_parse(const OptionScan *scan, const char *const *argv, Words *operands, Error *error);
+/* By its @length bytes of @name or, if that is NULL, by @letter. */
+const Option *option_find(const OptionScan *scan, const char *name, size_t length, char letter);
 void options_print_help(const OptionGroup *group, FILE *out);
 
 OptionParser option_flag;  /* bool */

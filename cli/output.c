@@ -26,7 +26,7 @@ const OptionGroup output_group = {
     "Output",
     output_options,
     "  Formats: callgrind (callgrind.out*, *.callgrind, no extension), trace (*.json),\n"
-    "  top (*.txt), folded (*.folded), pprof (*.pprof, *.pb.gz),\n"
+    "  top (*.txt), folded (*.folded), pprof (*.pprof, *.pb.gz), html (*.html),\n"
     "  snapshot (*.profd). A final .gz compresses.",
 };
 

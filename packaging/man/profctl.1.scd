@@ -1,0 +1,408 @@
+profctl(1)
+
+# NAME
+
+profctl - profile with profd, and read what it has recorded
+
+# SYNOPSIS
+
+*profctl* _VERB_ [_OPTION_]...
+
+# DESCRIPTION
+
+*profd*(8) records every process and samples CPU stacks at a low rate, all the
+time; that is the _history_. A _session_ samples faster, for a while. profctl
+starts and stops sessions, shows either kind of data, and exports it for viewers.
+
+Root and the members of the group *profd* may use the daemon. Anyone who can
+read a saved snapshot can examine it with *-i*.
+
+Results go to standard output, and notes, warnings and errors to standard error.
+
+; From here to the next comment, update.py writes what profctl --help says.
+# VERBS
+
+## record
+
+*profctl record* [CAPTURE] [SYMBOLS] [-o OUTPUT]... [--timeout T] [--user USER] -- COMMAND...
+
+Run a command, and profile it and its descendants. With --pid, --unit or
+\--cgroup, it profiles those while the command runs. It needs no running daemon.
+It exits with the command's status, 124 on --timeout, 125 if it fails itself,
+and 126 or 127 if the command cannot run.
+
+*-o*, *--output* _OUTPUT_
+	Save here; may repeat (profd-TIMESTAMP.profd).
+
+*--timeout* _T_
+	End it and its descendants after T, and save.
+
+*--user* _USER_
+	Run it as USER (under sudo: the caller).
+
+## start
+
+*profctl start* [NAME] [CAPTURE]
+
+Start a session and print its name. It samples the whole system for at most 300
+s, unless told otherwise. Several sessions may run at once.
+
+## stop
+
+*profctl stop* [NAME]
+
+Stop a session. All of it is stored when this returns. NAME is needed if several
+are running.
+
+## top
+
+*profctl top* [SELECT] [SYMBOLS] [OPTION]...
+
+Show where the CPU time went. Unless told otherwise, it reads the newest session
+if that runs or ended within 15 minutes, else the last 5 minutes of history.
+
+*--step* _T_
+	With --by time, the length of a bar.
+
+*--live*
+	Follow the last 10 s, or as long as --since says.
+
+*--refresh* _T_
+	With --live, the time between reports (2s).
+
+## ps
+
+*profctl ps* [SELECT] [--tree] [--failed]
+
+Show what ran: arguments, duration, CPU time and exit status. Unless told
+otherwise, it reads the newest session if that runs or ended within 15 minutes,
+else the last 5 minutes of history.
+
+*--tree*
+	Show each process under its parent, and the critical path.
+
+*--failed*
+	Only those that were killed or did not exit 0.
+
+## diff
+
+*profctl diff* A B [SELECT] [SYMBOLS] [OPTION]...
+
+Show what changed from the baseline A to B. A side is session:NAME, file:PATH,
+time:FROM..TO or label:KEY=VALUE. For example: profctl diff 'time:yesterday
+03:05..03:15' time:03:05..03:15
+
+*--normalize* _HOW_
+	share of CPU time (default), rate per second, or none.
+
+*-o*, *--output* _FILE_
+	Write to FILE.txt, .json or .html.
+
+## save
+
+*profctl save* OUTPUT [SELECT] [SYMBOLS] [OPTION]...
+
+Export a profile for a viewer, or as a snapshot. It takes the newest session
+unless told otherwise. OUTPUT may be - for stdout.
+
+*--split* _process_
+	OUTPUT is a directory: a file a process, and a combined one.
+
+## sql
+
+*profctl sql* QUERY [-i FILE] [--session NAME] [--since TIME] [--until TIME]
+
+Run one read-only SQL query on the public views. A QUERY of - is read from
+standard input. For example: profctl sql --since -1h 'SELECT comm, sum(cpu_ns)
+FROM samples GROUP BY 1'
+
+*-i*, *--input* _FILE_
+	Query a snapshot or database.
+
+*-s*, *--session* _NAME_
+	Show only this session.
+
+*-S*, *--since* _TIME_
+	Show only what came after.
+
+*-U*, *--until* _TIME_
+	Show only what came before.
+
+*--fail-empty*
+	Exit 1 if there are no rows.
+
+With no session or range, the views hold all sessions and all of history. A
+range alone selects history, and is much quicker than a WHERE on time.
+
+## list
+
+*profctl list* [-i FILE]
+
+List the sessions, with why each stopped.
+
+*-i*, *--input* _FILE_
+	List those in a snapshot or database.
+
+## delete
+
+*profctl delete* NAME
+
+Delete a session and its samples.
+
+## status
+
+*profctl status*
+
+Show the daemon's state, its losses and its own cost.
+
+## check
+
+*profctl check*
+
+Check whether this host and this user can profile. Each miss comes with its
+cure. It exits 1 only if profiling cannot work.
+
+## mark
+
+*profctl mark* begin NAME | end NAME | run NAME -- COMMAND...
+
+Name a block of a shell script. begin and end open and close a block in the
+calling shell; run puts one around a command, and ends as that does. Processes
+started in a block count towards it. Marks go to $PROFD_MARK_SOCKET, else to the
+socket beside profd's own. With nobody listening, they do nothing.
+
+# OPTIONS
+
+## CAPTURE
+
+For *record*, *start*.
+
+*-F*, *--frequency* _HZ|max_
+	Samples a second on each busy CPU (499).
+
+*--interval* _MICROS_
+	The same, as the time between samples.
+
+*-e*, *--event* _EVENT_
+	cpu-clock (the default) or cycles.
+
+*--duration* _T_
+	End the sampling after T: 30s, 1h, infinity.
+
+*--max-size* _BYTES_
+	End it once it has stored this much: 64M, 1G.
+
+*-p*, *--pid* _PID,..._
+	Sample these processes and their descendants.
+
+*--no-children*
+	Leave out the descendants.
+
+*-u*, *--unit* _UNIT_
+	Sample this systemd unit.
+
+*--cgroup* _PATH_
+	Sample this cgroup and its subtree.
+
+## Output
+
+For *record*, *save*.
+
+*-f*, *--format* _FORMAT_
+	The format, where the name does not choose it.
+
+*--comment* _TEXT_
+	Put a note in the file.
+
+*--arguments* _none_
+	Leave out all command lines.
+
+*--no-compression*
+	callgrind: spell out every name.
+
+Formats: callgrind (callgrind.out\*, \*.callgrind, no extension), trace
+(\*.json), top (\*.txt), folded (\*.folded), pprof (\*.pprof, \*.pb.gz), html
+(\*.html), snapshot (\*.profd). A final .gz compresses.
+
+## SYMBOLS
+
+For *record*, *top*, *diff*, *save*.
+
+*--binary* _FILE_
+	An unstripped program or debug file; may repeat.
+
+*--symfs* _DIR_
+	Look for programs and debug files below DIR first.
+
+*--kallsyms* _FILE_
+	Name kernel code from a System.map or kallsyms.
+
+*--debuginfod*
+	Fetch debug files from $DEBUGINFOD_URLS.
+
+*--inlines*
+	Show inlined functions, even in top over history.
+
+*--no-inlines*
+	Count inlined code as the function that holds it.
+
+## Common options
+
+Before or after any verb.
+
+*--socket* _PATH_
+	profd's socket ($PROFD_SOCKET, /run/profd/control).
+
+*--json*
+	Print the result as JSON.
+
+*--no-pager*
+	Do not page long output.
+
+*-q*, *--quiet*
+	Print only data, warnings and errors.
+
+*-h*, *--help*
+	Show this help.
+
+*--version*
+	Show the version.
+
+## Rows
+
+For *top*, *diff*.
+
+*-n*, *--rows* _N_
+	Show N rows (25; all in JSON); 0 shows all.
+
+*--by* _KEY_
+	Add up by KEY (function).
+
+*--inclusive*
+	Go by total time, callees included.
+
+*--callers* _GLOB_
+	Show what calls these functions.
+
+*--full-names*
+	Keep template and parameter lists.
+
+*--hide-unresolved*
+	Leave out rows for code without a name.
+
+KEY is function, line, object, process, thread, comm, exe, user, unit, cgroup,
+container, block, host or, for top, time.
+
+## SELECT
+
+For *top*, *ps*, *diff*, *save*.
+
+*-s*, *--session* _NAME_
+	Read this session.
+
+*-i*, *--input* _FILE_
+	Read a snapshot or database; repeat to merge.
+
+*-S*, *--since* _TIME_
+	Only from this time on.
+
+*-U*, *--until* _TIME_
+	Only up to this time.
+
+*-p*, *--pid* _PID,..._
+	These processes and their descendants.
+
+*--no-children*
+	Leave out the descendants.
+
+*--comm* _GLOB_
+	Processes with this name.
+
+*--thread* _GLOB_
+	Threads with this name.
+
+*--stack* _GLOB_
+	Stacks with this function in any frame.
+
+*--block* _NAME_
+	What ran inside this named block.
+
+*--uid* _USER,..._
+	These users, by name or number.
+
+*-u*, *--unit* _UNIT_
+	This systemd unit.
+
+*--cgroup* _PATH_
+	This cgroup and its subtree.
+
+*--container* _ID_
+	The container whose id starts like this.
+
+*--host* _NAME_
+	This host.
+
+*--label* _KEY=VALUE_
+	Hosts with this label.
+
+*--fail-empty*
+	Exit 1 if nothing matches.
+
+TIME is like -10min, "1 hour ago", yesterday, 14:30, ISO 8601 or @EPOCH. A range
+with no other source reads this host's history. Filters may repeat.
+
+; The end of the generated part.
+# EXIT STATUS
+
+0 on success, 1 on failure and 2 on wrong usage. *record* and *mark run* end with
+the status of their command; see above for the exceptions.
+
+# ENVIRONMENT
+
+*PROFD_SOCKET*
+	The control socket, unless *--socket* is given.
+
+*PROFD_MARK_SOCKET*
+	Where marks go; if empty, nowhere. *record* sets it for its command.
+
+*PROFD_PAGER*, *PAGER*
+	The pager for long output on a terminal; else *less*(1).
+
+*NO_COLOR*
+	Turns colour off.
+
+*DEBUGINFOD_URLS*
+	The servers that *--debuginfod* asks. Without that option, none is asked.
+
+*TMPDIR*
+	Holds the state of the private daemon that *record* runs if none listens.
+
+# EXAMPLES
+
+Profile a build, and open the report:
+
+```
+sudo profctl record -o build.html -- make -j8
+xdg-open build.html
+```
+
+Profile a service for half a minute, for KCachegrind:
+
+```
+profctl record --unit nginx -o callgrind.out -- sleep 30
+```
+
+Find last night's spike, see what ran, and compare it with the night before:
+
+```
+profctl top --since 02:00 --until 04:00 --by time
+profctl ps --since 03:05 --until 03:15 --tree
+profctl diff 'time:yesterday 03:05..03:15' time:03:05..03:15
+```
+
+# SEE ALSO
+
+*profd*(8), *profd.conf*(5)
+
+The full manual, with the JSON fields, SQL views, limits and troubleshooting, is
+in _/usr/share/doc/profd/docs_.
