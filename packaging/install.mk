@@ -66,13 +66,14 @@ INSTALLER = packaging/install.sh $@ '$(DESTDIR)' '$(PREFIX)' \
 	$(BUILD)/generated/profd.conf:$(SYSCONFDIR)/profd/profd.conf $(MANIFEST)
 
 ifneq ($(filter install uninstall,$(MAKECMDGOALS)),)
-ifneq ($(words x$(PREFIX)x) $(filter /%,$(PREFIX)/),1 $(PREFIX)/)
+ifneq ($(words x$(PREFIX)x) $(words $(filter /%,$(PREFIX))),1 1)
 $(error PREFIX must be an absolute path with no blank in it, not '$(PREFIX)')
 endif
 endif
 
 .PHONY: install uninstall deb rpm
 install: all $(MAN_PAGES) $(UNITS) $(BUILD)/generated/profd.conf
+	@$(GIVE_BACK) || true
 	@$(INSTALLER)
 
 uninstall: $(BUILD)/generated/profd.conf

@@ -63,13 +63,19 @@ typedef struct Child {
     int error; /* the one thing that the child writes */
 } Child;
 
-static int open_beside_self(void) {
+/* Beside this program, as in a build, or where it lies in an installed tree, wherever that is. */
+static int open_near_self(void) {
     char self[PATH_MAX] = "";
     if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
         return -1;
-    _cleanup_free_ char *path =
-        xasprintf("%.*s/" WORKER_NAME, (int)((strrchr(self, '/') ?: self) - self), self);
-    return open(path, O_RDONLY | O_CLOEXEC);
+    *(strrchr(self, '/') ?: self) = '\0';
+    _cleanup_free_ char *beside = xasprintf("%s/" WORKER_NAME, self);
+    _cleanup_free_ char *installed = xasprintf("%s/../libexec/profd/" WORKER_NAME, self);
+    int fd = open(beside, O_RDONLY | O_CLOEXEC);
+    /* From any other directory, ".." may be one that others can write to, such as /tmp. */
+    if (fd < 0 && (endswith(self, "/bin") || endswith(self, "/sbin")))
+        fd = open(installed, O_RDONLY | O_CLOEXEC);
+    return fd;
 }
 
 /* Under a strict umask, the worker's user may not run the file that was built; it may run a copy.
@@ -89,7 +95,7 @@ static int open_program(int *ret_fd, Error *error) {
     const char *path = secure_getenv("PROFD_WORKER");
     _cleanup_close_ int fd = -1;
     if (!path || !*path) {
-        fd = open_beside_self();
+        fd = open_near_self();
         path = PROFD_LIBEXECDIR "/" WORKER_NAME;
     }
     if (fd < 0)
