@@ -55,10 +55,10 @@ MANIFEST = \
 	$(call into,644,include/profd/mark.h,$(INCLUDEDIR)/profd) \
 	$(call into,644,$(wildcard $(addprefix bindings/python/profd_mark/,*.py py.typed)),$(MODULE)) \
 	$(call into,644,$(UNITS),$(UNITDIR)) \
-	$(foreach file,$(wildcard systemd/profd.sysusers),644:$(file):$(SYSUSERSDIR)/profd.conf) \
+	644:systemd/profd.sysusers:$(SYSUSERSDIR)/profd.conf \
 	$(foreach page,$(MAN_PAGES),$(call into,644,$(page),$(MANDIR)/man$(subst .,,$(suffix $(page))))) \
-	$(foreach file,$(wildcard packaging/completion/profctl.bash),644:$(file):$(BASHDIR)/profctl) \
-	$(call into,644,$(wildcard packaging/completion/_profctl),$(ZSHDIR)) \
+	644:packaging/completion/profctl.bash:$(BASHDIR)/profctl \
+	$(call into,644,packaging/completion/_profctl,$(ZSHDIR)) \
 	$(call into,644,README.md,$(DOCDIR)) \
 	$(call into,644,$(wildcard docs/*),$(DOCDIR)/docs)
 MODULE = $(PYTHONDIR)/profd_mark
@@ -67,7 +67,7 @@ INSTALLER = packaging/install.sh $@ '$(DESTDIR)' '$(PREFIX)' \
 
 ifneq ($(filter install uninstall,$(MAKECMDGOALS)),)
 ifneq ($(words x$(PREFIX)x) $(words $(filter /%,$(PREFIX))),1 1)
-$(error PREFIX must be an absolute path with no blank in it, not '$(PREFIX)')
+$(error cannot install under '$(PREFIX)'. Set PREFIX to an absolute path with no blanks)
 endif
 endif
 
@@ -81,7 +81,7 @@ uninstall: $(BUILD)/generated/profd.conf
 
 # A package is built from a copy of these, under $(BUILD).
 SOURCE_TREE := LICENSE Makefile README.md bindings bpf cli daemon docs include packaging \
-	$(wildcard systemd tests/*.mk tests/*/*.mk)
+	systemd $(wildcard tests/*.mk tests/*/*.mk)
 SOURCE_FILES := $(shell find $(SOURCE_TREE) -name __pycache__ -prune -o -print)
 
 deb: $(BUILD)/profd.deb

@@ -94,7 +94,7 @@ def test_changed_config_outlives_install_and_uninstall(clone, tmp_path):
 @pytest.mark.parametrize("prefix", ["relative", "/two words", ""])
 def test_bad_prefix_is_refused(clone, tmp_path, prefix):
     result = make(clone, "install", f"DESTDIR={tmp_path}/", f"PREFIX={prefix}", status=2)
-    assert_refused(result, "PREFIX must be an absolute path")
+    assert_refused(result, f"cannot install under .{prefix}.", "absolute path")
     assert not list(tmp_path.iterdir())
 
 
