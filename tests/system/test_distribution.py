@@ -77,13 +77,16 @@ def test_make_deb_names_a_missing_package(tmp_path):
 
 
 def test_rpm_holds_the_product(tmp_path):
-    (tmp_path / ".rpmmacros").write_text("%optflags -O0\n")  # for speed
+    (tmp_path / ".rpmrc").write_text("optflags: x86_64 -O0\n")  # for speed
     environment = {"PATH": PATH, "HOME": str(tmp_path)}
     run(*MAKE, f"BUILD={tmp_path}", "rpm", env=environment)
 
     def query(option):
         return run("rpm", "-qp", option, tmp_path / "profd.rpm", env=environment).stdout.split()
 
-    assert {*IN_BOTH, "/usr/lib/systemd/system/profd.service"} <= set(query("--list"))
+    # Whether man pages are compressed is the distribution's choice.
+    listed = {path.removesuffix(".gz") for path in query("--list")}
+    expected = (*IN_BOTH, "/usr/lib/systemd/system/profd.service")
+    assert [path for path in expected if path.removesuffix(".gz") not in listed] == []
     assert query("--configfiles") == [CONFIG]
     assert query("--queryformat=%{VERSION}")[0] in run(BUILD / "profd", "--version").stdout.split()
