@@ -4,7 +4,7 @@ import re
 import shutil
 
 import pytest
-from checks import assert_refused, assert_spun
+from checks import assert_spun
 from harness.host import TESTS, run
 from harness.workloads import spinner
 
@@ -94,7 +94,7 @@ def test_changed_config_outlives_install_and_uninstall(clone, tmp_path):
 @pytest.mark.parametrize("prefix", ["relative", "/two words", ""])
 def test_bad_prefix_is_refused(clone, tmp_path, prefix):
     result = make(clone, "install", f"DESTDIR={tmp_path}/", f"PREFIX={prefix}", status=2)
-    assert_refused(result, f"cannot install under .{prefix}.", "absolute path")
+    assert f"cannot install under '{prefix}'. Set PREFIX to an absolute path" in result.stderr
     assert not list(tmp_path.iterdir())
 
 
