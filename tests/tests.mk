@@ -45,7 +45,7 @@ $(NODE_TOOLS): tests/readers/package.json tests/readers/package-lock.json
 	@touch $@
 
 .PHONY: run-check check-sanitize check-system run-demo run-bench
-run-check: all $(C_TESTS) $(NODE_TOOLS)
+run-check: all deb $(C_TESTS) $(NODE_TOOLS)
 	@$(MAKE) check-unit
 	@$(MAKE) check-sanitize
 	@$(MAKE) check-system
