@@ -27,10 +27,12 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell 
 GIVE_BACK = [ -z "$$SUDO_UID" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" \
 	$$([ "$$SUDO_UID" = "$$(stat -c %u .)" ] && echo $(BUILD) || echo $(BUILD)/demo) 2>/dev/null
 
-.PHONY: check demo bench lint root
+.PHONY: check check-vm demo bench lint root
 check demo bench: root
-check demo bench lint:
-	@$(PACKAGES) install build $@ $(if $(filter check,$@),install deb rpm)
+check: MORE_GROUPS := check-vm install deb rpm
+check-vm: MORE_GROUPS := install deb
+check check-vm demo bench lint:
+	@$(PACKAGES) install build $@ $(MORE_GROUPS)
 	@$(MAKE) $(SUBMAKE_FLAGS) run-$@; status=$$?; $(GIVE_BACK); exit $$status
 
 root:
@@ -49,6 +51,7 @@ run-check: all deb $(C_TESTS) $(NODE_TOOLS)
 	@$(MAKE) check-unit
 	@$(MAKE) check-sanitize
 	@$(MAKE) check-system
+	@$(MAKE) run-check-vm
 
 check-sanitize:
 	@$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=1 check-unit
@@ -72,4 +75,5 @@ $(SIMULATORS): $(BUILD)/%: $(BUILD)/obj/tests/bench/sim/%.o $(SIMULATOR_SUPPORT)
 run-bench: all $(SIMULATORS) $(NODE_TOOLS)
 	@PROFD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
+include tests/vm/vm.mk
 include tests/lint.mk

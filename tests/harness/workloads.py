@@ -21,7 +21,7 @@ def workload(source: str, *flags: str, name: str = "", compiler: str = "") -> Pa
     program = BUILD / "workloads" / key / (name or path.stem)
     if not program.exists():
         program.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = program.with_name("unfinished")
+        unfinished = program.with_name(f"unfinished-{os.getpid()}")
         run(*command, "-pthread", "-o", unfinished)
         unfinished.rename(program)
     return program

@@ -1,0 +1,47 @@
+"""One guest, with the package installed, serves all tests. Each leaves it as it was."""
+
+import pytest
+
+pytest.register_assert_rewrite("checks", "steps")
+
+from guest import Guest  # noqa: E402
+from harness.host import BUILD  # noqa: E402
+from harness.workloads import spinner, workload  # noqa: E402
+from steps import install  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kernel", default="6.1", help="the series of the guest's kernel")
+
+
+@pytest.fixture(scope="session")
+def guest(request, tmp_path_factory):
+    kernel = request.config.getoption("kernel")
+    files = (
+        BUILD / "profd.deb",
+        spinner("alpha"),
+        spinner("framed", "-fno-omit-frame-pointer"),
+        workload("syscalls.c"),
+        workload("jit.c", "-fno-omit-frame-pointer"),
+    )
+    with Guest(kernel, tmp_path_factory.mktemp("guest"), files) as guest:
+        assert guest.text("uname -r").startswith(f"{kernel}.")
+        guest.run("! type cc gcc clang || false")
+        guest.run("useradd --create-home member; useradd --create-home outsider; chmod 700 /home/*")
+        install(guest)
+        yield guest
+
+
+@pytest.fixture
+def member(guest):
+    """profctl, run by a user in the group profd."""
+    return guest.ctl_as("member")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    guest = getattr(item, "funcargs", {}).get("guest")
+    if report.failed and guest and guest.qemu.poll() is None:
+        report.sections.append(("journal", guest.text("journalctl --unit=profd --lines=30")))
+        report.sections.append(("console", guest.console.read_text(errors="replace")[-2000:]))

@@ -1,0 +1,78 @@
+"""Hosts that restrict the daemon, or change under it."""
+
+from checks import assert_refused, only
+from steps import RESTART, SPIN, assert_spins, check, configured, messages, seconds
+
+CAP_SYS_ADMIN = 1 << 21
+
+
+def sysctl(guest, name, value):
+    """A context in which the service has been restarted under that setting."""
+    old = guest.text(f"sysctl -n {name}")
+    return guest.changed(f"sysctl {name}={value}; {RESTART}", f"sysctl {name}={old}; {RESTART}")
+
+
+def has_sys_admin(guest, kind):
+    line = guest.text(f"grep Cap{kind} /proc/{guest.show('MainPID')}/status")
+    return bool(int(line.split()[1], 16) & CAP_SYS_ADMIN)
+
+
+def test_paranoid_kernel_without_sys_admin_names_the_sysctl_and_the_capability(guest):
+    assert guest.text("sysctl -n kernel.perf_event_paranoid") == "3"
+    result = guest.run(
+        "cd ~member; setpriv --reuid=member --regid=member --clear-groups"
+        " --inh-caps=+bpf,+perfmon --ambient-caps=+bpf,+perfmon"
+        " profd --socket $PWD/control --state-dir $PWD/state",
+        status=1,
+    )
+    assert_refused(result, "kernel.perf_event_paranoid is 3", "CAP_SYS_ADMIN")
+
+
+def test_sys_admin_is_kept_only_where_the_kernel_asks_for_it(guest, member):
+    assert has_sys_admin(guest, "Prm")
+    guest.wait_until(
+        f"! ((0x$(sed -n 's/CapEff:.//p' /proc/{guest.show('MainPID')}/status) & {CAP_SYS_ADMIN}))"
+    )
+    with sysctl(guest, "kernel.perf_event_paranoid", 2):
+        assert not has_sys_admin(guest, "Prm")
+        assert_spins(member.stacks(*member.profile(SPIN)))
+
+
+def test_hidden_kernel_addresses_warn_once_and_leave_user_stacks_whole(guest, member):
+    with sysctl(guest, "kernel.kptr_restrict", 2):
+        stacks = member.stacks(*member.profile(f"{SPIN} /opt/syscalls"))
+        only(text for text in messages(guest, "PRIORITY=4") if "kptr_restrict" in text)
+        assert check(guest, "kptr_restrict")["status"] == "warning"
+        assert not member.json("status")["kernel_names"]
+    assert_spins(stacks)
+    kernel_frames = {name for stack in stacks for name in stack.kernel}
+    assert kernel_frames and all("0x" in name for name in kernel_frames), kernel_frames
+
+
+def test_sampling_resumes_on_a_cpu_that_returns(guest, member):
+    online = "/sys/devices/system/cpu/cpu1/online"
+    member("start", "hotplug")
+    try:
+        with guest.changed(f"echo 0 >{online}", f"echo 1 >{online}"):
+            guest.run("/opt/framed 500")
+        guest.wait_until("journalctl --unit=profd | grep -q 'CPU 1 is online'")
+        guest.run(f"taskset --cpu-list 1 {SPIN}")
+    finally:
+        member("stop", "hotplug")
+    stacks = member.stacks("--session", "hotplug")
+    assert_spins(stacks, "framed")
+    assert_spins(stacks)
+
+
+def test_clock_steps_change_no_duration_and_age_nothing(guest, member):
+    with configured(guest, "MaxAge=45min"):
+        before = member.profile(f"{SPIN} /bin/true before-the-steps")
+        for step in ("+1 hour", "-1 hour", "-1 hour", "+1 hour"):
+            session = member.profile(f"date --set='{step}'")
+            guest.run("systemctl reload profd")  # which applies MaxAge= at once
+            assert 0 < seconds(member.sessions()[session[1]]) < 600
+            assert 0 < seconds(only(member.select(*session).processes("--comm", "date"))) < 600
+        assert_spins(member.stacks(*before))
+        processes = member.select("--since", "-3h").processes()
+    assert ["/bin/true", "before-the-steps"] in [process["argv"] for process in processes]
+    assert all(seconds(each) >= 0 for each in processes if each["start"] and each["end"])
