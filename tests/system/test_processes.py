@@ -155,7 +155,8 @@ def test_hostile_text_stays_text(profd, tmp_path):
 
     texts = [recording.text("ps"), recording.text("ps", "--tree")]
     texts += [recording.text("top", "--by", key) for key in ("function", "comm", "exe", "object")]
-    texts += [recording.save(name).read_text() for name in OUTPUTS if name != "snapshot.profd"]
+    binary = ("snapshot.profd", "a.pprof")
+    texts += [recording.save(name).read_text() for name in OUTPUTS if name not in binary]
     for text in texts:
         assert not re.search(r"[\x00-\x08\x0b-\x1f\x7f]|^line", text, re.MULTILINE)
 

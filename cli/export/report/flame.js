@@ -242,6 +242,8 @@ class FlameGraph {
 
     /** @param {KeyboardEvent} event */
     onKey(event) {
+        if (this.stale)
+            this.rebuild();
         Ui.dispatchKey(event, {
             ArrowUp: () => this.moveTo(this.cursor.parent),
             ArrowDown: () => this.moveTo(this.children(this.cursor)[0]),
