@@ -1,5 +1,6 @@
-/* profd: reads its settings, takes its state directory, loads the probes, and serves until told to
- * stop. The socket comes last, so that a client which can connect is answered. */
+/* profd, in the order of its privileges. It gives up what it never uses, reads its settings, loads
+ * the probes, and gives up what only that needed. Only then does it open its state or hear from
+ * anyone. The socket comes last, so that a client which can connect is answered. */
 #include <getopt.h>
 #include <malloc.h>
 #include <signal.h>
@@ -10,7 +11,9 @@
 #include <profd/control.h>
 
 #include "base/clock.h"
+#include "base/privileges.h"
 #include "control.h"
+#include "journal.h"
 #include "runtime.h"
 
 #define EXIT_USAGE 2
@@ -107,9 +110,10 @@ static int on_reload(_unused_ sd_event_source *source, _unused_ const struct sig
     if (config_load(daemon->config_path, &daemon->settings, &config, &error) < 0 ||
         manager_reload(daemon->manager, config, &error) < 0) {
         error_log(LOG_ERR, &error);
-        log_warning("not reloaded; the old settings stay in force");
+        log_with(LOG_WARNING, LOG_ABOUT(.id = MESSAGE_NOT_RELOADED),
+                 "not reloaded; the old settings stay in force");
     } else {
-        log_info("reloaded");
+        log_with(LOG_INFO, LOG_ABOUT(.id = MESSAGE_RELOADED), "reloaded");
     }
     sd_notify(false, "READY=1");
     return 0;
@@ -132,7 +136,9 @@ static int watch_signals(Daemon *daemon, sd_event *event) {
 
 static int run(Daemon *daemon, Error *error) {
     _cleanup_(config_freep) Config *config = NULL;
-    int r = config_load(daemon->config_path, &daemon->settings, &config, error);
+    int r = privileges_trim(error);
+    if (r >= 0)
+        r = config_load(daemon->config_path, &daemon->settings, &config, error);
     if (r < 0)
         return r;
     if (daemon->check_only) {
@@ -150,6 +156,8 @@ static int run(Daemon *daemon, Error *error) {
     /* First, so that a host or user that cannot profile hears that, and nothing is left behind. */
     _cleanup_(capture_freep) Capture *capture = NULL;
     r = capture_new(&capture, error);
+    if (r >= 0)
+        r = privileges_settle(error);
     if (r < 0)
         return r;
 
@@ -175,7 +183,8 @@ static int run(Daemon *daemon, Error *error) {
     daemon->manager = manager;
     sd_event_set_watchdog(event, true);
     sd_notify(false, "READY=1");
-    log_info("recording into %s at %u Hz; listening on %s", manager->database_path,
+    log_with(LOG_INFO, LOG_ABOUT(.id = MESSAGE_READY, .path = manager->database_path),
+             "recording into %s at %u Hz; listening on %s", manager->database_path,
              manager->frequency, daemon->socket_path);
     r = sd_event_loop(event);
     return r < 0 ? error_set(error, r, "the event loop failed: %s", strerror(-r)) : 0;
@@ -190,11 +199,13 @@ int main(int argc, char **argv) {
     int status = parse_arguments(&daemon, argc, argv);
     if (status < 0) {
         set_log_level(getenv("PROFD_LOG_LEVEL"));
+        journal_open(!daemon.check_only);
         prepare_process();
         Error error;
         status = run(&daemon, &error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+        journal_report_suppressed(NS_INFINITY);
         if (status != EXIT_SUCCESS)
-            error_log(LOG_ERR, &error);
+            error_log_with(LOG_ERR, LOG_ABOUT(.id = MESSAGE_FAILED), &error);
     }
     ARRAY_FREE(daemon.settings);
     return status;

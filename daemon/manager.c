@@ -13,6 +13,7 @@
 #include "base/clock.h"
 #include "base/host.h"
 #include "base/io.h"
+#include "journal.h"
 #include "session.h"
 #include "sink.h"
 #include "upkeep.h"
@@ -92,9 +93,12 @@ int manager_commit(Manager *manager, bool durable, Error *error) {
         tracker_forget_ids(manager->tracker, r < 0 || manager->writing_fails);
 
     if (r < 0 && !manager->writing_fails)
-        error_log(LOG_WARNING, error);
+        error_log_with(LOG_WARNING,
+                       LOG_ABOUT(.id = MESSAGE_WRITING_FAILS, .path = manager->database_path),
+                       error);
     else if (r >= 0 && manager->writing_fails)
-        log_info("writing to the database has resumed");
+        log_with(LOG_INFO, LOG_ABOUT(.id = MESSAGE_WRITING_RESUMED, .path = manager->database_path),
+                 "writing to the database has resumed");
     manager->writing_fails = r < 0;
     return r;
 }
@@ -148,6 +152,7 @@ static void manager_tick(Manager *manager) {
         manager->maintained_ns = now_ns;
         tracker_maintain(manager->tracker);
         capture_refresh(manager->capture);
+        journal_report_suppressed(now_ns);
     }
 }
 

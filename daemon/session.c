@@ -176,7 +176,8 @@ int session_start(Manager *manager, const SessionRequest *request, Session **ret
     }
 
     manager_commit(manager, false, error);
-    log_info("session %s started", session->name);
+    log_with(LOG_INFO, LOG_ABOUT(.id = MESSAGE_SESSION_STARTED, .session = session->name),
+             "session %s started", session->name);
     *ret = session;
     return r;
 }
@@ -213,7 +214,8 @@ static void session_finish(Session *session) {
     store_session_end(manager->store, session->id, session->end_ns, stop);
     Error error;
     int r = manager_commit(manager, true, &error);
-    log_info("session %s ended: %s", session->name, session_stop_name(stop));
+    log_with(LOG_INFO, LOG_ABOUT(.id = MESSAGE_SESSION_ENDED, .session = session->name),
+             "session %s ended: %s", session->name, session_stop_name(stop));
 
     ARRAY_FOREACH(call, session->calls) {
         if (r < 0)

@@ -214,7 +214,9 @@ static _in_child_ bool child_drop_privileges(const JobRunner *runner) {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     if (syscall(SYS_capget, &header, held) < 0)
         return false;
-    if ((held[0].effective & needed) == needed && !child_change_user(runner))
+    held[0].effective |= held[0].permitted & needed; /* the daemon keeps them dormant */
+    if ((held[0].permitted & needed) == needed &&
+        (syscall(SYS_capset, &header, held) < 0 || !child_change_user(runner)))
         return false;
     return syscall(SYS_capset, &header, none) == 0 &&
            syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) == 0;

@@ -5,12 +5,31 @@
 #include <syslog.h>
 
 #include "base/macro.h"
+#include "base/message-ids.h"
+
+#define LOG_TEXT_SIZE 4096
+
+/* Where a message comes from and, if they are set, what it is about. */
+typedef struct LogContext {
+    const char *file;
+    int line;
+    const char *id; /* a MESSAGE_* */
+    const char *session, *path;
+} LogContext;
+
+#define LOG_ABOUT(...) (&(const LogContext){.file = __FILE__, .line = __LINE__, __VA_ARGS__})
+
+/* @text and @context are escaped already. A cure is the second line of @text. */
+typedef void LogWriter(const LogContext *context, int level, const char *text);
+LogWriter log_to_stderr;
+void log_set_writer(LogWriter *writer);
 
 /* Messages less urgent than @level (LOG_INFO at first) are dropped. */
 void log_set_level(int level);
 bool log_enabled(int level);
-void log_message(int level, const char *format, ...) _printf_(2, 3);
+void log_with(int level, const LogContext *context, const char *format, ...) _printf_(3, 4);
 
+#define log_message(level, ...) log_with(level, LOG_ABOUT(), __VA_ARGS__)
 #define log_error(...) log_message(LOG_ERR, __VA_ARGS__)
 #define log_warning(...) log_message(LOG_WARNING, __VA_ARGS__)
 #define log_info(...) log_message(LOG_INFO, __VA_ARGS__)
@@ -39,4 +58,5 @@ void error_set_cure(Error *error, const char *format, ...) _printf_(2, 3);
     })
 
 /* Prints the message and, on the next line, the cure. */
-void error_log(int level, const Error *error);
+void error_log_with(int level, const LogContext *context, const Error *error);
+#define error_log(level, error) error_log_with(level, LOG_ABOUT(), error)

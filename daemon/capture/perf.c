@@ -4,12 +4,14 @@
 #include <time.h>
 
 #include "base/host.h"
+#include "base/privileges.h"
 
 static int explain_refusal(int code, Error *error) {
     long paranoid = 0;
     if (host_sysctl("kernel/perf_event_paranoid", &paranoid) >= 0 && paranoid > 2)
         return error_with_cure(
-            error, code, "Give profd CAP_SYS_ADMIN, or run: sysctl kernel.perf_event_paranoid=2",
+            error, code,
+            "Restart profd with CAP_SYS_ADMIN, or run: sysctl kernel.perf_event_paranoid=2",
             "cannot open perf events: kernel.perf_event_paranoid is %ld, which "
             "allows them only with CAP_SYS_ADMIN",
             paranoid);
@@ -22,7 +24,9 @@ int perf_open(struct perf_event_attr *attributes, unsigned cpu, Error *error) {
     attributes->use_clockid = 1;
     attributes->clockid = CLOCK_BOOTTIME;
 
+    uint64_t raised = privileges_raise(CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_SYS_ADMIN));
     int fd = (int)syscall(SYS_perf_event_open, attributes, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+    privileges_lower(raised);
     if (fd >= 0)
         return fd;
 

@@ -148,6 +148,11 @@ static bool leads_to(const char *path, const struct stat *status) {
            there.st_ino == status->st_ino;
 }
 
+static bool is_public(const char *path, const struct stat *status) {
+    _cleanup_free_ char *on_host = xasprintf(FIND_INIT_ROOT "%s", path);
+    return leads_to(path, status) || leads_to(on_host, status);
+}
+
 static bool try_process(Search *search, int32_t pid, Found *found) {
     if (pid <= 0)
         return false;
@@ -160,7 +165,7 @@ static bool try_process(Search *search, int32_t pid, Found *found) {
 
     found->pid = pid;
     found->still_mapped = is_mapped && pid == search->request->pid;
-    found->is_private = !leads_to(search->request->path, &search->status);
+    found->is_private = !is_public(search->request->path, &search->status);
     return true;
 }
 
@@ -169,7 +174,7 @@ int find_mapped_file(const FileRequest *request, int32_t hint_pid, Found *ret) {
     Found found = {0};
     if (!try_process(&search, request->pid, &found) &&
         !try_process(&search, request->ppid, &found) && !try_below(&search, "") &&
-        !try_process(&search, hint_pid, &found))
+        !try_below(&search, FIND_INIT_ROOT) && !try_process(&search, hint_pid, &found))
         return search.error;
 
     found.is_ambiguous = search.status.st_dev != request->device;

@@ -9,9 +9,12 @@
 typedef struct Found {
     int32_t pid;       /* the process through which it was found, or 0 */
     bool still_mapped; /* the request's own process had it mapped */
-    bool is_private;   /* its path does not lead to it here */
+    bool is_private;   /* its path does not lead to it, here or on the host */
     bool is_ambiguous; /* other files may be reported with the same device and inode */
 } Found;
+
+/* The host's view of the files. As a service, profd has its own /tmp, and no /home. */
+#define FIND_INIT_ROOT "/proc/1/root"
 
 /* An O_PATH descriptor of the regular file that @request means. @hint_pid is another process that
  * may see it, or 0. */

@@ -35,8 +35,9 @@ void jit_files_done(JitFiles *files) {
 static bool complain(JitFiles *files, const JitRequest *request, const JitFile *file,
                      const char *reason) {
     if (!TAKE_VALUE(files->has_complained, true))
-        log_warning("JIT code of process %" PRId32 " lacks names: %s: %s", request->pid, file->path,
-                    reason);
+        log_with(LOG_WARNING, LOG_ABOUT(.id = MESSAGE_FILE_UNUSABLE, .path = file->path),
+                 "JIT code of process %" PRId32 " lacks names: %s: %s", request->pid, file->path,
+                 reason);
     return false;
 }
 
@@ -64,9 +65,11 @@ static void hold_tmp(JitFiles *files, int32_t pid) {
         return;
     }
 
-    /* It is gone. Had it other namespaces than ours, no such file is here. */
+    /* It is gone. Had it other namespaces than the host's, no such file is here. */
     files->inner_pid = pid;
-    files->tmp_fd = open("/tmp", (int)how.flags);
+    files->tmp_fd = open(FIND_INIT_ROOT "/tmp", (int)how.flags);
+    if (files->tmp_fd < 0)
+        files->tmp_fd = open("/tmp", (int)how.flags);
 }
 
 static void hold_dump(JitFiles *files, const JitRequest *request) {
@@ -90,7 +93,9 @@ static bool open_perf_map(JitFiles *files, const JitRequest *request, JitFile *f
         return false;
     if (!S_ISREG(file->status.st_mode) || file->status.st_nlink > 1)
         return complain(files, request, file, "it is a link, or not a regular file");
-    if (file->status.st_uid != request->uid && file->status.st_uid != 0)
+    /* In a mount namespace of their own, users can bind root's secrets to this path. */
+    bool is_public = file->status.st_uid == 0 && (file->status.st_mode & S_IROTH);
+    if (file->status.st_uid != request->uid && !is_public)
         return complain(files, request, file, "it belongs to another user");
 
     /* An earlier process with the same pid may have left it. */

@@ -94,7 +94,8 @@ static void task_finish(PoolTask *base, bool timed_out, void *userdata) {
     answer.task = task->request.task;
     answer.cookie = task->request.cookie;
     if (answer.error < 0 && answer.task == FILE_LOAD)
-        log_info("no names or unwind rows for %s: %s", task->request.path,
+        log_with(LOG_INFO, LOG_ABOUT(.id = MESSAGE_FILE_UNUSABLE, .path = task->request.path),
+                 "no names or unwind rows for %s: %s", task->request.path,
                  timed_out ? "reading it timed out" : task->failure);
     loader->handler(&answer, loader->userdata);
 }

@@ -98,7 +98,8 @@ static bool remove_oldest_session(Store *store, int64_t ended_before_ns, const c
     sqlite3_reset(row);
     if (!writer_begin(store))
         return false;
-    log_info("removing session %s: %s", name, reason);
+    log_with(LOG_INFO, LOG_ABOUT(.id = MESSAGE_SESSION_REMOVED, .session = name),
+             "removing session %s: %s", name, reason);
     prune_session(store, id);
     return true;
 }

@@ -285,7 +285,8 @@ int store_open(const char *directory, const StoreHost *host, Store **ret, Error 
     r = disk_move_aside(path, &aside, error);
     if (r < 0)
         return r;
-    log_warning("%s; moved it to %s and began a new database", first.message, aside);
+    log_with(LOG_WARNING, LOG_ABOUT(.id = MESSAGE_DATABASE_DAMAGED, .path = aside),
+             "%s; moved it to %s and began a new database", first.message, aside);
     return open_once(path, host, ret, error);
 }
 

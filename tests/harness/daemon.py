@@ -41,6 +41,7 @@ class Daemon:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notify, self.log.open("a") as log:
             notify.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
             notify.bind(str(address))
+            address.chmod(0o666)  # the wrapper may change the user
             self.process = subprocess.Popen(
                 self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log,
                 env={**os.environ, "NOTIFY_SOCKET": str(address)},
