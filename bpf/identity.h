@@ -31,10 +31,13 @@ struct {
     __type(value, CgroupVerdict);
 } cgroup_verdicts SEC(".maps");
 
+/* Half of the kernel's usual pid_max. */
+#define CHOSEN_MAX 16384
+
 /* By pid. A process that does not fit is counted as a lost event. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
-    __uint(max_entries, 16384);
+    __uint(max_entries, CHOSEN_MAX);
     __type(key, __s32);
     __type(value, Chosen);
 } chosen SEC(".maps");

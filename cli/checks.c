@@ -17,8 +17,11 @@
 #include "programs.h"
 #include "status.h"
 
+/* The first with BPF cookies, and the oldest that the tests run on. */
 #define KERNEL_MAJOR_MIN 5
 #define KERNEL_MINOR_MIN 15
+#define KERNEL_MAJOR_TESTED 6
+#define KERNEL_MINOR_TESTED 1
 /* From this level on, Debian's and Ubuntu's kernels want CAP_SYS_ADMIN for perf events. */
 #define PARANOID_ADMIN_ONLY 3
 #define KPTR_HIDDEN_FROM_ALL 2
@@ -83,12 +86,19 @@ static Verdict unless_daemon_runs(const Facts *facts) {
     return facts->daemon == 0 ? VERDICT_WARNING : VERDICT_FAILED;
 }
 
+static bool kernel_is_from(KernelVersion version, int major, int minor) {
+    return version.major > major || (version.major == major && version.minor >= minor);
+}
+
 static Verdict check_kernel(const Facts *facts, Error *text) {
     KernelVersion version = host_kernel_version();
-    if (version.major > KERNEL_MAJOR_MIN ||
-        (version.major == KERNEL_MAJOR_MIN && version.minor >= KERNEL_MINOR_MIN))
+    if (kernel_is_from(version, KERNEL_MAJOR_TESTED, KERNEL_MINOR_TESTED))
         return ok(text, "Linux %s", facts->names.release);
-    return miss(text, unless_daemon_runs(facts), "Boot Linux 5.15 or later.", "Linux %s is too old",
+    if (kernel_is_from(version, KERNEL_MAJOR_MIN, KERNEL_MINOR_MIN))
+        return miss(text, VERDICT_WARNING, "If profd fails on it, boot Linux 6.1 or later.",
+                    "Linux %s should do, but is older than any that was tested",
+                    facts->names.release);
+    return miss(text, unless_daemon_runs(facts), "Boot Linux 6.1 or later.", "Linux %s is too old",
                 facts->names.release);
 }
 

@@ -26,7 +26,7 @@ lint-format:
 lint-tidy: $(TIDY_STAMPS)
 
 lint-shell:
-	shellcheck .ci/run $(call sources,sh) packaging/debian/profd.p*
+	shellcheck .ci/run $(call sources,sh bash) packaging/debian/profd.p*
 
 lint-python:
 	flake8 $(call sources,py)

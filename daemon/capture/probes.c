@@ -22,10 +22,11 @@ static int explain_failure(int code, const char *step, Error *error) {
     if (code == -EPERM)
         return error_with_cure(error, code, "Run it with sudo: it needs CAP_BPF and CAP_PERFMON.",
                                "cannot %s the BPF programs: permission denied", step);
-    return error_with_cure(error, code,
-                           "profd needs Linux 5.15 or later. Run it with PROFD_LOG_LEVEL=debug to "
-                           "see the kernel's reason.",
-                           "cannot %s the BPF programs: %s", step, strerror(-code));
+    return error_with_cure(
+        error, code,
+        "profd is tested on Linux 6.1, 6.12 and 7.3. PROFD_LOG_LEVEL=debug lets you "
+        "see the kernel's reason.",
+        "cannot %s the BPF programs: %s", step, strerror(-code));
 }
 
 static int probes_load(Probes *probes, size_t ring_size_bytes, Error *error) {
