@@ -7,7 +7,6 @@ pytest.register_assert_rewrite("checks", "steps")
 from guest import Guest  # noqa: E402
 from harness.host import BUILD  # noqa: E402
 from harness.workloads import spinner, workload  # noqa: E402
-from steps import install  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -26,9 +25,10 @@ def guest(request, tmp_path_factory):
     )
     with Guest(kernel, tmp_path_factory.mktemp("guest"), files) as guest:
         assert guest.text("uname -r").startswith(f"{kernel}.")
-        guest.run("! type cc gcc clang || false")
+        guest.run("type -P cc || type -P clang", status=1)
         guest.run("useradd --create-home member; useradd --create-home outsider; chmod 700 /home/*")
-        install(guest)
+        guest.run("apt-get install --yes /opt/profd.deb; systemctl start profd")
+        guest.run("usermod --append --groups profd member")
         yield guest
 
 

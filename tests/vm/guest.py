@@ -1,5 +1,7 @@
 """A Debian system under QEMU, driven through a root shell on its second serial line."""
 
+import base64
+import gzip
 import json
 import os
 import select
@@ -9,7 +11,7 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterator, Sequence
 
 from harness.host import BUILD, TESTS, Result, Word, run, words
 from harness.profctl import Profctl
@@ -18,19 +20,26 @@ from harness.readers import Stacks, read_folded
 IMAGES = BUILD / "vm"
 # An emulated boot takes a tenth of this on an idle host; it turns a hang into a failure.
 DEADLINE_S = 300
+UNUSED_UNITS = (
+    "getty.target", "timers.target", "systemd-logind.service", "systemd-random-seed.service",
+    "e2scrub_reap.service", "modprobe@.service",
+)
 KERNEL_ARGUMENTS = (
     "root=/dev/nvme0n1 rootwait rw console=ttyS0 quiet",
     # Checks that take seconds under emulation, or that fail when the host is busy.
-    "no_timer_check cryptomgr.notests nosoftlockup tsc=reliable",
-    "systemd.wants=test-shell.service systemd.mask=getty.target systemd.mask=timers.target",
+    "no_timer_check cryptomgr.notests nosoftlockup tsc=reliable mitigations=off init_on_alloc=0",
+    "systemd.wants=test-shell.service",
+    *(f"systemd.mask={unit}" for unit in UNUSED_UNITS),
 )
+# An emulated CPU would spend much of its time on the default rate.
+HZ = 49
 EMULATION = ("-accel", "tcg,thread=multi", "-cpu", "qemu64")
 
 
 class Guest:
     """Boots inside `with`, on a copy of the disk that has `files` in /opt."""
 
-    def __init__(self, kernel: str, directory: Path, files: Iterable[Path]) -> None:
+    def __init__(self, kernel: str, directory: Path, files: Sequence[Path]) -> None:
         self.kernel, self.directory, self.files = kernel, directory, files
         self.disk, self.console = directory / "root.img", directory / "console.log"
         self.received = b""
@@ -151,14 +160,17 @@ class GuestProfctl(Profctl):
         return self.guest.run(f"cd ~{self.user}; {as_user(self.user)} {command}", **options)
 
     def stacks(self, *selection: Word) -> Stacks:
+        """Those of the programs in /opt. The serial line is too slow for all the rest."""
         self("save", "stacks.folded", *selection)
         copy = self.directory / "stacks.folded"
-        copy.write_text(self.guest.text(f"cat ~{self.user}/stacks.folded"), encoding="utf-8")
+        comms = "|".join(file.name for file in self.guest.files)
+        script = f"grep -E '^({comms});' ~{self.user}/stacks.folded | gzip | base64"
+        copy.write_bytes(gzip.decompress(base64.b64decode(self.guest.text(script))))
         return read_folded(copy)
 
     def profile(self, script: str, *capture: Word) -> tuple[str, str]:
         """Runs `script` in a session, and returns the options that select it."""
-        name = self("start", *capture).stdout
+        name = self("start", "-F", HZ, *capture).stdout
         try:
             self.guest.run(script)
         finally:

@@ -4,15 +4,11 @@ from datetime import datetime
 
 from checks import assert_complete
 
-SPIN = "/opt/alpha 500"
+INSTALL = "dpkg --install /opt/profd.deb"
+SPIN = "/opt/alpha 1000"
 DROP_IN = "/etc/profd/profd.conf.d/test.conf"
 # Tests restart it more often than systemd's limit allows.
 RESTART = "systemctl reset-failed profd.service profd.socket; systemctl restart profd"
-
-
-def install(guest):
-    guest.run("apt-get install --yes /opt/profd.deb; systemctl start profd")
-    guest.run("usermod --append --groups profd member")
 
 
 def configured(guest, setting):

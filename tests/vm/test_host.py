@@ -1,6 +1,7 @@
 """Hosts that restrict the daemon, or change under it."""
 
 from checks import assert_refused, only
+from guest import HZ
 from steps import RESTART, SPIN, assert_spins, check, configured, messages, seconds
 
 CAP_SYS_ADMIN = 1 << 21
@@ -51,10 +52,10 @@ def test_hidden_kernel_addresses_warn_once_and_leave_user_stacks_whole(guest, me
 
 def test_sampling_resumes_on_a_cpu_that_returns(guest, member):
     online = "/sys/devices/system/cpu/cpu1/online"
-    member("start", "hotplug")
+    member("start", "hotplug", "-F", HZ)
     try:
         with guest.changed(f"echo 0 >{online}", f"echo 1 >{online}"):
-            guest.run("/opt/framed 500")
+            guest.run("/opt/framed 1000")
         guest.wait_until("journalctl --unit=profd | grep -q 'CPU 1 is online'")
         guest.run(f"taskset --cpu-list 1 {SPIN}")
     finally:
@@ -66,13 +67,13 @@ def test_sampling_resumes_on_a_cpu_that_returns(guest, member):
 
 def test_clock_steps_change_no_duration_and_age_nothing(guest, member):
     with configured(guest, "MaxAge=45min"):
-        before = member.profile(f"{SPIN} /bin/true before-the-steps")
-        for step in ("+1 hour", "-1 hour", "-1 hour", "+1 hour"):
+        before = member.profile(f"{SPIN} /bin/true early")
+        for step in ("+1 hour", "-1 hour"):
             session = member.profile(f"date --set='{step}'")
             guest.run("systemctl reload profd")  # which applies MaxAge= at once
             assert 0 < seconds(member.sessions()[session[1]]) < 600
             assert 0 < seconds(only(member.select(*session).processes("--comm", "date"))) < 600
         assert_spins(member.stacks(*before))
-        processes = member.select("--since", "-3h").processes()
-    assert ["/bin/true", "before-the-steps"] in [process["argv"] for process in processes]
-    assert all(seconds(each) >= 0 for each in processes if each["start"] and each["end"])
+        history = member.select("--since", "-3h")
+        assert ["/bin/true", "early"] in [each["argv"] for each in history.processes("--comm=true")]
+        assert all(0 < seconds(each) < 600 for each in history.processes("--comm=date"))

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from checks import assert_complete, assert_refused, only
-from guest import as_user
+from guest import HZ, as_user
 from steps import DROP_IN, RESTART, SPIN, assert_spins, check, configured
 
 
@@ -32,7 +32,7 @@ def test_check_finds_nothing_wrong(guest, member):
 
 
 def test_member_records_a_command(guest, member):
-    member("record", "-o", "recorded.profd", "--", *SPIN.split())
+    member("record", "-F", HZ, "-o", "recorded.profd", "--", *SPIN.split())
     assert guest.text("stat --format='%U %a' ~member/recorded.profd") == "member 600"
     assert_spins(member.stacks("-i", "recorded.profd"))
 
@@ -158,7 +158,7 @@ def test_watchdog_is_fed_and_restarts_a_daemon_that_hangs(guest):
 
 def test_frame_pointer_fallback_gives_stacks_and_says_so(guest, member):
     with configured(guest, "Unwind=frame-pointer"):
-        stacks = member.stacks(*member.profile(f"/opt/framed 500 {SPIN}"))
+        stacks = member.stacks(*member.profile(f"/opt/framed 1000 {SPIN}"))
         assert member.json("status")["unwind"] == "frame-pointer"
         assert "Unwind=frame-pointer" in member("status").stdout
         assert check(guest, "stacks")["status"] == "warning"

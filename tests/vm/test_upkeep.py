@@ -2,7 +2,7 @@
 
 import pytest
 from checks import only
-from steps import RESTART, SPIN, assert_spins, install
+from steps import INSTALL, RESTART, SPIN, assert_spins
 
 IS_ACTIVE = "systemctl is-active profd"
 
@@ -62,7 +62,7 @@ def test_reboot_keeps_the_history_and_ends_what_ran_at_an_unknown_time(guest, me
 
 def test_reinstall_restarts_the_daemon_and_keeps_the_history(guest, assert_kept):
     pid = guest.show("MainPID")
-    guest.run("dpkg --install /opt/profd.deb")
+    guest.run(INSTALL)
     assert guest.show("ActiveState") == "active" and guest.show("MainPID") != pid
     assert_kept()
 
@@ -70,8 +70,8 @@ def test_reinstall_restarts_the_daemon_and_keeps_the_history(guest, assert_kept)
 def test_removal_keeps_the_history_and_purge_deletes_it(guest, member, assert_kept):
     pid = guest.show("MainPID")
     guest.run(f"dpkg --remove profd; [ ! -e /proc/{pid} ]; [ ! -e /run/profd/control ]")
-    install(guest)
+    guest.run(INSTALL)
     assert_kept()
     guest.run("dpkg --purge profd; [ ! -e /var/lib/profd ]; [ ! -e /etc/profd ]")
-    install(guest)
+    guest.run(INSTALL)
     assert member.sessions() == {}
