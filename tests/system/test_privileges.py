@@ -140,8 +140,9 @@ def test_worker_of_profctl_is_confined(profd, public, request, user):
 
 
 def files_that(user, test, state):
-    paths = [state, *state.rglob("*")]
-    return {path.name for path in paths if run(*user, "test", test, path, status=None).returncode == 0}
+    results = {path.name: run(*user, "test", test, path, status=None)
+               for path in (state, *state.rglob("*"))}
+    return {name for name, result in results.items() if result.returncode == 0}
 
 
 def assert_only_members_read(daemon, public):
