@@ -27,7 +27,6 @@ typedef struct Sink {
     /* Each is answered later, with tracker_answer_jit(). */
     void (*request_jit)(void *userdata, const JitRequest *request);
 
-
     void (*block)(void *userdata, const BlockRow *block);
     /* @slots are the sessions that have the sender. */
     void (*lost_marks)(void *userdata, uint32_t slots, int64_t time_ns, uint64_t count);

@@ -12,7 +12,7 @@ struct StackBuilder {
     const Sink *sink;
     Kernel *kernel;
     Map kernel_frames; /* by address, the id plus one */
-    uint32_t unknown_frame, generated_frame;
+    uint32_t unknown_frame, generated_frame, kernel_cut_frame;
     Stack stack;
 };
 
@@ -31,7 +31,7 @@ void stack_builder_free(StackBuilder *builder) {
 
 void stack_builder_forget_ids(StackBuilder *builder) {
     map_clear(&builder->kernel_frames);
-    builder->unknown_frame = builder->generated_frame = 0;
+    builder->unknown_frame = builder->generated_frame = builder->kernel_cut_frame = 0;
 }
 
 void stack_builder_kernel_code(StackBuilder *builder, const Event *event) {
@@ -204,6 +204,10 @@ const Stack *stack_build(StackBuilder *builder, const EventSample *sample, const
     for (stack->depth = 0; stack->depth < sample->kernel_depth; stack->depth++)
         stack->frames[stack->depth] =
             kernel_frame(builder, sample->kernel[stack->depth] - (stack->depth > 0));
+
+    if (sample->kernel_depth == CALLCHAIN_DEPTH_MAX)
+        stack->frames[stack->depth++] =
+            placeholder_frame(builder, &builder->kernel_cut_frame, "[kernel stack cut]");
 
     Walk walk = {builder, stack, owner, may_wait, .first = stack->depth};
     if (sample->flags & SAMPLE_COPY)

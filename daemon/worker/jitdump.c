@@ -5,8 +5,8 @@
 #include "worker/jit.h"
 
 #define JITDUMP_MAGIC UINT32_C(0x4a695444)
-#define JITDUMP_ARCH_TIMESTAMP 1 /* times are the CPU's ticks, which cannot be compared with ours  \
-                                  */
+/* Times are the CPU's ticks, which cannot be compared with ours. */
+#define JITDUMP_ARCH_TIMESTAMP 1
 
 enum {
     JIT_CODE_LOAD = 0,

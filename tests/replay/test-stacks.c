@@ -159,6 +159,15 @@ static void a_timeout_is_tried_again_ever_more_rarely(void **state) {
     expect_later(replay, 11, A_STACK);
 }
 
+static void a_kernel_stack_at_its_limit_is_marked(void **state) {
+    Replay *replay = run_a(state);
+    uint64_t kernel[CALLCHAIN_DEPTH_MAX] = {0};
+    EventSample sample = {
+        .weight = 1, .thread = "", .kernel = kernel, .kernel_depth = CALLCHAIN_DEPTH_MAX};
+    replay_event(replay, (Event){EVENT_SAMPLE, .pid = 2, .sample = sample});
+    assert_non_null(startswith(replay->stacks.items[0], "[kernel stack cut];"));
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         REPLAY_TEST(a_timeout_is_tried_again_ever_more_rarely),
@@ -173,6 +182,7 @@ int main(void) {
         REPLAY_TEST(frame_pointers_lead_through_generated_code),
         REPLAY_TEST(each_cut_has_its_reason),
         REPLAY_TEST(lost_mappings_give_no_names_until_they_are_found),
+        REPLAY_TEST(a_kernel_stack_at_its_limit_is_marked),
         REPLAY_TEST(giving_up_marks_what_waited),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
