@@ -12,7 +12,7 @@ import pytest
 from checks import AS_NOBODY, NOBODY, assert_complete, assert_refused, assert_spun, only
 from harness.daemon import Daemon
 from harness.host import BUILD, DEADLINE_S, TESTS, run, wait_until, words
-from harness.workloads import spinner
+from harness.workloads import spinner, workload
 
 UNIT = TESTS.parent / "systemd/profd.service"
 PROFD, WORKER, MEMBER = 64001, 64002, 64003
@@ -59,12 +59,15 @@ def test_unit_is_well_confined():
     run("systemd-analyze", "security", "--offline=true", "--threshold=25", UNIT)
 
 
-def test_few_capabilities_name_a_private_program_of_another_user(daemon, public):
-    home = public / "home"
-    home.mkdir(mode=0o700)
+@pytest.fixture
+def home(public):
+    (public / "home").mkdir(mode=0o700)
+    os.chown(public / "home", NOBODY, NOBODY)
+    return public / "home"
+
+
+def test_few_capabilities_name_a_private_program_of_another_user(daemon, home):
     program = shutil.copy(spinner("alpha"), home)
-    for path in (home, program):
-        os.chown(path, NOBODY, NOBODY)
     paranoid = int(Path("/proc/sys/kernel/perf_event_paranoid").read_text())
     effective = ALWAYS | (BY_HAND if daemon.is_root else set())
     permitted = effective | DORMANT | ({"cap_sys_admin"} if paranoid > 2 else set())
@@ -184,3 +187,10 @@ def test_program_that_only_the_host_sees_is_named_after_its_exit(new_profd, publ
     with profd.session() as recording, profd.frozen():
         run("sh", "-c", '"$0" 100; exit', program)
     assert_spun(recording.stacks(), "main", "alpha", ms=100)
+
+
+def test_jit_code_of_another_user_is_named(daemon, home):
+    program = shutil.copy(workload("jit.c", "-fno-omit-frame-pointer"), home)
+    with daemon:
+        stacks = daemon.profile(*AS_NOBODY, program, "dump", cwd=home).stacks()
+    assert_spun(stacks, "run_generated", "first", ms=300)
