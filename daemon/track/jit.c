@@ -154,8 +154,9 @@ uint32_t jit_frame(Jit *jit, uint64_t address, uint32_t uid, int64_t time_ns) {
     if (!jit_activate(jit))
         return 0;
     int64_t age_ns = time_ns - jit->born_ns;
-    if (jit->has_file &&
-        time_ns - jit->epoch_ns > MIN(MAX(age_ns / EPOCHS_PER_AGE, EPOCH_MIN_NS), EPOCH_MAX_NS))
+    /* A sample that waited for a table comes back after newer ones. */
+    if (jit->has_file && llabs(time_ns - jit->epoch_ns) >
+                             MIN(MAX(age_ns / EPOCHS_PER_AGE, EPOCH_MIN_NS), EPOCH_MAX_NS))
         jit_end_epoch(jit);
 
     uint64_t known = map_get(&jit->frames, address);

@@ -12,7 +12,7 @@ import pytest
 from checks import assert_complete, assert_refused, assert_spun
 from harness.host import run, wait_until
 from harness.readers import Stacks
-from harness.workloads import spinner
+from harness.workloads import spinner, workload
 
 # Misbehaves as the file's name says, and leaves other files to the real worker. dd asks for its
 # buffer and never touches it.
@@ -131,3 +131,13 @@ def test_snapshot_without_end(profd, profctl, forgery, cause):
     result = profctl("save", "out.json", "-i", path, status=1)
     assert_refused(result, f"forged.profd.*{cause}", r"\w")
     assert not list(profctl.directory.iterdir())
+
+
+def test_jit_samples_that_wait_for_a_table_keep_their_names(attempts, new_profd, public):
+    path = shutil.copy(workload("jit.c", "-fno-omit-frame-pointer"), public / "held")
+    profd = new_profd()
+    with profd.session() as recording:
+        run(path, "dump", cwd=public)
+        profd.ctl("status")  # it has read every sample by now
+        (public / "go").touch()
+    assert_spun(recording.stacks(), "run_generated", "first", ms=300)
