@@ -34,7 +34,7 @@ typedef struct Fields {
 } Fields;
 
 static struct {
-    bool is_connected, limits_rate;
+    bool is_connected;
     pthread_mutex_t lock; /* the loader's threads log too */
     Site sites[SITES_MAX];
 } journal = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -111,14 +111,13 @@ static bool journal_admits(const LogContext *context, int level) {
 
 static void on_message(const LogContext *context, int level, const char *text) {
     pthread_mutex_lock(&journal.lock);
-    if (!journal.limits_rate || level == LOG_DEBUG || journal_admits(context, level))
+    if (level == LOG_DEBUG || journal_admits(context, level))
         journal_write(context, level, text);
     pthread_mutex_unlock(&journal.lock);
 }
 
-void journal_open(bool limits_rate) {
+void journal_open(void) {
     journal.is_connected = stderr_is_journal();
-    journal.limits_rate = limits_rate;
     log_set_writer(on_message);
 }
 

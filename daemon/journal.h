@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 
-/* Takes over all later messages. With @limits_rate, each place in the code has an allowance. */
-void journal_open(bool limits_rate);
+/* Takes over all later messages. Each place in the code has an allowance. */
+void journal_open(void);
 /* Says how many messages were held back, in the intervals that have ended by @now_ns. */
 void journal_report_suppressed(int64_t now_ns);

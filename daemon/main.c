@@ -199,7 +199,9 @@ int main(int argc, char **argv) {
     int status = parse_arguments(&daemon, argc, argv);
     if (status < 0) {
         set_log_level(getenv("PROFD_LOG_LEVEL"));
-        journal_open(!daemon.check_only);
+        /* journald cannot tell the unit of a sender that has exited, but knows that of stderr. */
+        if (!daemon.check_only)
+            journal_open();
         prepare_process();
         Error error;
         status = run(&daemon, &error) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
