@@ -86,6 +86,7 @@ class Guest:
             readable = select.select([self.qemu.stdout], [], [], left_s)[0]
             if not (data := readable and self.qemu.stdout.read(65536)):
                 self.qemu.kill()  # a late answer would be taken for the next command's
+                self.qemu.wait()
                 console = self.console.read_text(errors="replace")
                 raise AssertionError(f"no answer to {what}; the console:\n{console[-8000:]}")
             self.received += data

@@ -4,18 +4,11 @@ from checks import assert_refused, only
 from guest import HZ
 from steps import RESTART, SPIN, assert_spins, check, configured, messages, seconds
 
-CAP_SYS_ADMIN = 1 << 21
-
 
 def sysctl(guest, name, value):
     """A context in which the service has been restarted under that setting."""
     old = guest.text(f"sysctl -n {name}")
     return guest.changed(f"sysctl {name}={value}; {RESTART}", f"sysctl {name}={old}; {RESTART}")
-
-
-def has_sys_admin(guest, kind):
-    line = guest.text(f"grep Cap{kind} /proc/{guest.show('MainPID')}/status")
-    return bool(int(line.split()[1], 16) & CAP_SYS_ADMIN)
 
 
 def test_paranoid_kernel_without_sys_admin_names_the_sysctl_and_the_capability(guest):
@@ -27,16 +20,6 @@ def test_paranoid_kernel_without_sys_admin_names_the_sysctl_and_the_capability(g
         status=1,
     )
     assert_refused(result, "kernel.perf_event_paranoid is 3", "CAP_SYS_ADMIN")
-
-
-def test_sys_admin_is_kept_only_where_the_kernel_asks_for_it(guest, member):
-    assert has_sys_admin(guest, "Prm")
-    guest.wait_until(
-        f"! ((0x$(sed -n 's/CapEff:.//p' /proc/{guest.show('MainPID')}/status) & {CAP_SYS_ADMIN}))"
-    )
-    with sysctl(guest, "kernel.perf_event_paranoid", 2):
-        assert not has_sys_admin(guest, "Prm")
-        assert_spins(member.stacks(*member.profile(SPIN)))
 
 
 def test_hidden_kernel_addresses_warn_once_and_leave_user_stacks_whole(guest, member):

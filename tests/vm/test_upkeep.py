@@ -9,7 +9,9 @@ IS_ACTIVE = "systemctl is-active profd"
 
 def sleeper(member, seconds):
     processes = member.select("--since", "-1h").processes("--comm", "sleep")
-    return only(each for each in processes if each["argv"] == ["sleep", seconds])
+    process = only(each for each in processes if each["argv"] == ["sleep", seconds])
+    del process["critical"]  # it depends on what ran later
+    return process
 
 
 @pytest.fixture(scope="module")
