@@ -74,7 +74,7 @@ $(BUILD)/obj/%.o: %.c | $(PACKAGES_FOUND)
 $(BUILD)/obj/daemon/capture/probes.o: $(SKELETON)
 
 BPF_FLAGS := -target bpf -mcpu=v3 -D__TARGET_ARCH_x86 -Iinclude \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch 2>/dev/null)
 
 $(BUILD)/obj/profd.bpf.o: $(wildcard bpf/* include/profd/record.h) | $(PACKAGES_FOUND)
 	@mkdir -p $(@D)
