@@ -112,9 +112,9 @@ class Guest:
         return self.run(script).stdout
 
     def wait_until(self, condition: str) -> None:
-        self.run(
-            f"SECONDS=0; until {condition}; do [ $SECONDS -lt {DEADLINE_S // 2} ]; sleep 0.3; done"
-        )
+        # Not sleep(1): tests list its processes, over a slow line.
+        pause = f"[ $SECONDS -lt {DEADLINE_S // 2} ]; read -rt 0.3 <> <(:) || true"
+        self.run(f"SECONDS=0; until {condition}; do {pause}; done")
 
     def reboot(self) -> None:
         self._send("systemctl reboot")
