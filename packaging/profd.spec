@@ -10,7 +10,8 @@ BuildRequires:  binutils-devel bpftool clang gcc make python3-devel scdoc system
 BuildRequires:  uthash-devel
 BuildRequires:  pkgconfig(inih) pkgconfig(libbpf) pkgconfig(libcap) pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf) pkgconfig(libseccomp) pkgconfig(libsystemd)
-BuildRequires:  pkgconfig(libxxhash) pkgconfig(sqlite3) pkgconfig(zlib)
+BuildRequires:  pkgconfig(libcurl) pkgconfig(libxxhash) pkgconfig(sqlite3) pkgconfig(zlib)
+Recommends:     libcurl
 Requires(post): systemd
 Suggests:       elfutils-debuginfod-client
 
