@@ -22,7 +22,7 @@ LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
 
 DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -linih -lxxhash -lcap -lm
 WORKER_LIBS := -ldw -lelf -liberty -lseccomp -lxxhash -lz
-CLI_LIBS := -lsystemd -lsqlite3 -lxxhash -lz -lm
+CLI_LIBS := -lsystemd -lsqlite3 -linih -lxxhash -lz -lm
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(wildcard $(1:%=%/*.c))))
 BASE := $(BUILD)/obj/base.a

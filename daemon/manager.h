@@ -3,8 +3,8 @@
 
 #include <systemd/sd-event.h>
 
+#include "base/config.h"
 #include "capture/capture.h"
-#include "config.h"
 #include "load/jit-loader.h"
 #include "load/loader.h"
 #include "store/store.h"

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "methods.h"
+#include "track/redact.h"
 
 /* The largest programs' tables take a few seconds on a busy host. */
 #define STOP_PATIENCE_NS (30 * NS_PER_SECOND)

@@ -41,10 +41,10 @@ searches that history and exports profiles from it.
 
 %post
 systemd-sysusers profd.conf || :
-%{?systemd_post:%systemd_post profd.service profd.socket}
+%{?systemd_post:%systemd_post profd.service profd.socket profd-push.timer}
 
 %preun
-%{?systemd_preun:%systemd_preun profd.service profd.socket}
+%{?systemd_preun:%systemd_preun profd.service profd.socket profd-push.timer}
 
 %postun
 %{?systemd_postun_with_restart:%systemd_postun_with_restart profd.service}

@@ -3,12 +3,6 @@
 
 #include "base/memory.h"
 
-typedef enum ArgumentPolicy {
-    ARGUMENTS_REDACTED,
-    ARGUMENTS_FULL,
-    ARGUMENTS_NONE,
-} ArgumentPolicy;
-
 /* Appends @arguments, each ended by a NUL, with what looks like a secret replaced. The input may be
  * cut short anywhere; the output ends with a NUL unless it is empty. */
 void redact_arguments(Buffer *buffer, const char *arguments, size_t size);

@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "track/blocks.h"
 #include "track/processes.h"
+#include "track/redact.h"
 #include "track/samples.h"
 
 /* The final counts follow an exit within milliseconds, unless its parent leaves it a zombie. */

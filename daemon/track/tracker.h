@@ -2,8 +2,8 @@
  * these calls and goes out through the sink, so that tests can replay events through it. */
 #pragma once
 
+#include "base/config.h"
 #include "base/event.h"
-#include "track/redact.h"
 #include "track/sink.h"
 
 typedef struct Tracker Tracker;

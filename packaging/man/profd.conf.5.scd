@@ -61,8 +61,15 @@ Each is shown with its default.
 	has letters, digits and any of "\_.-/". A change applies to what is recorded
 	from then on.
 
-*PushURL=*, *PushCredentials=*, *PushArguments=*
-	Accepted, and without effect on profd.
+*PushURL=*
+	A list of URLs to which *profctl push* sends, as profd-push.timer does every
+	five minutes. One with a login in it is refused.
+
+*PushCredentials=*
+	The absolute path of a file with the secret for them.
+
+*PushArguments=*no
+	Whether command lines leave the host.
 
 # EXAMPLE
 

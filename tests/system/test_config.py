@@ -147,3 +147,12 @@ def test_frame_pointer_unwinding_is_announced(tmp_path):
         profd.reload("")
         assert profd.ctl.json("status")["unwind"] == "tables"
         assert stacks_check()["status"] == "ok"
+
+
+def test_push_settings_are_read_and_a_secret_in_them_is_not_repeated(public):
+    check = (public / "profd", "--check-config", "--config", "/dev/null")
+    shown = run(*check, "--set=PushURL=a://x, b://y", "--set=PushArguments=True").stdout
+    assert "PushURL=a://x b://y\n" in shown and "PushArguments=yes\n" in shown
+    for setting in ("PushURL=clickhouse+https://u:DUMMY123@h", "PushCredentials=u:DUMMY123"):
+        result = run(*check, f"--set={setting}", status=1)
+        assert "bad value" in result.stderr and "DUMMY123" not in result.stderr

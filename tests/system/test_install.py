@@ -107,6 +107,6 @@ def test_commented_config_shows_the_defaults(tmp_path, public):
     for path in (config, tmp_path / "active"):
         result = run(*check, path)
         assert (result.stdout, result.stderr) == (defaults, "")
-    assert set(re.findall(r"^(?!Push)\w+=", defaults, re.MULTILINE)) <= {
+    assert set(re.findall(r"^\w+=", defaults, re.MULTILINE)) <= {
         line[: line.index("=") + 1] for line in shown
     }

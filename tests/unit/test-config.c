@@ -1,5 +1,5 @@
 #include "base/clock.h"
-#include "config.h"
+#include "base/config.h"
 #include "playground.h"
 
 static Error error;
@@ -20,7 +20,10 @@ static void assert_list(const ConfigList *list, const char *expected) {
 }
 
 static void defaults_are_as_documented(_unused_ void **state) {
-    _cleanup_(config_freep) Config *config = load("PushURL=x\nPushArguments=yes\n", NULL);
+    _cleanup_(config_freep) Config *config = load("", NULL);
+    assert_int_equal(config->push_urls.n, 0);
+    assert_null(config->push_credentials);
+    assert_false(config->push_arguments);
     assert_int_equal(config->frequency, 19);
     assert_false(config->frame_pointers);
     assert_int_equal(config->arguments, ARGUMENTS_REDACTED);

@@ -1,11 +1,16 @@
-/* The daemon's settings: defaults, then the file, its drop-ins, and --set. */
+/* The settings of profd and of `profctl push`: defaults, then the file, its drop-ins, and --set. */
 #pragma once
 
 #include "base/log.h"
 #include "base/memory.h"
-#include "track/redact.h"
 
 #define CONFIG_PATH PROFD_SYSCONFDIR "/profd/profd.conf"
+
+typedef enum ArgumentPolicy {
+    ARGUMENTS_REDACTED,
+    ARGUMENTS_FULL,
+    ARGUMENTS_NONE,
+} ArgumentPolicy;
 
 typedef ARRAY(char *) ConfigList;
 
@@ -19,6 +24,10 @@ typedef struct Config {
     uint64_t keep_free_bytes; /* one of these two is 0 */
     double keep_free_share;
     ConfigList labels; /* "key=value" */
+
+    ConfigList push_urls;
+    char *push_credentials; /* a path, or NULL */
+    bool push_arguments;
 } Config;
 
 /* @path is NULL for CONFIG_PATH, which need not exist. @settings are "KEY=VALUE". */

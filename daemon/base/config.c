@@ -1,4 +1,4 @@
-#include "config.h"
+#include "base/config.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -22,7 +22,7 @@
 typedef struct Key {
     const char *name;
     const char *fallback;
-    bool (*parse)(Config *config, const char *value); /* NULL for a key of profctl's */
+    bool (*parse)(Config *config, const char *value);
     const char *cure;
     bool is_list;
 } Key;
@@ -137,6 +137,31 @@ static bool parse_label(Config *config, const char *value) {
     return true;
 }
 
+/* The rest of a URL is for `profctl push` to judge, so that a mistake in it never stops profd. */
+static bool parse_push_url(Config *config, const char *value) {
+    if (!*value)
+        list_clear(&config->push_urls);
+    else if (!strchr(value, '@'))
+        list_put(&config->push_urls, xstrdup(value), strlen(value) + 1);
+    return !strchr(value, '@');
+}
+
+static bool parse_push_credentials(Config *config, const char *value) {
+    free(TAKE_VALUE(config->push_credentials, *value ? xstrdup(value) : NULL));
+    return !*value || *value == '/';
+}
+
+static bool parse_push_arguments(Config *config, const char *value) {
+    static const char *const words[] = {"no", "yes", "false", "true", "off", "on", "0", "1"};
+    for (size_t i = 0; i < ELEMENTSOF(words); i++) {
+        if (is_word(value, words[i])) {
+            config->push_arguments = i % 2;
+            return true;
+        }
+    }
+    return false;
+}
+
 static const Key keys[] = {
     {"Frequency", "19", parse_frequency,
      "Give samples a second, from 0 (off) to " EXPANDED(CONTROL_FREQUENCY_MAX) ".", false},
@@ -150,9 +175,11 @@ static const Key keys[] = {
     {"Labels", "", parse_label,
      "Give pairs such as env=prod team=\"big data\"; a key has letters, digits and _.-/ only.",
      true},
-    {.name = "PushURL"},
-    {.name = "PushCredentials"},
-    {.name = "PushArguments"},
+    {"PushURL", "", parse_push_url,
+     "Leave the login out of the URL, and put it in the file that PushCredentials= names.", true},
+    {"PushCredentials", "", parse_push_credentials,
+     "Give the absolute path of a file that holds the secret.", false},
+    {"PushArguments", "no", parse_push_arguments, "Use yes or no.", false},
 };
 
 /* Splits at blanks and commas outside quotes, and drops the quotes. False if one is left open. */
@@ -238,11 +265,13 @@ static int assign(const Parser *parser, const char *name, const char *value) {
         key++;
     if (key == keys + ELEMENTSOF(keys))
         return report_unknown(parser, name);
-    if (!key->parse || apply_value(parser->config, key, value))
+    if (apply_value(parser->config, key, value))
         return 0;
 
     _cleanup_free_ char *place =
         parser->path ? xasprintf("%s:%u", parser->path, parser->line) : xstrdup("--set");
+    if (key->parse == parse_push_url || key->parse == parse_push_credentials)
+        value = "[redacted]"; /* what is wrong with these is most likely a secret in them */
     return error_with_cure(parser->error, -EINVAL, key->cure, "%s: bad value '%.200s' for %s",
                            place, value, key->name);
 }
@@ -431,6 +460,9 @@ void config_print(const Config *config, FILE *out) {
     else
         print_size(out, "KeepFree", config->keep_free_bytes);
     print_list(out, "Labels", &config->labels);
+    print_list(out, "PushURL", &config->push_urls);
+    fprintf(out, "PushCredentials=%s\nPushArguments=%s\n", config->push_credentials ?: "",
+            config->push_arguments ? "yes" : "no");
 }
 
 void config_free(Config *config) {
@@ -438,6 +470,8 @@ void config_free(Config *config) {
         return;
     list_clear(&config->exclude_cgroups);
     list_clear(&config->labels);
+    list_clear(&config->push_urls);
+    free(config->push_credentials);
     free(config);
 }
 
