@@ -2,6 +2,9 @@
  * merging is nothing more than loading twice: interning shares what is equal. */
 #include "profile/select.h"
 
+#include <sys/stat.h>
+#include <xxhash.h>
+
 #include "profile/build.h"
 #include "profile/filter.h"
 #include "profile/source.h"
@@ -11,6 +14,7 @@ typedef struct Selecting {
     Profile *profile;
     LoadTotals totals;
     SourceMerge merge;
+    Map files; /* those read so far, by a hash of device and inode */
 } Selecting;
 
 void selection_done(Selection *selection) {
@@ -31,6 +35,7 @@ void selection_done(Selection *selection) {
 static void selecting_done(Selecting *selecting) {
     profile_free(selecting->profile);
     source_merge_done(&selecting->merge);
+    map_clear(&selecting->files);
 }
 
 static void load_done(Load *load) {
@@ -39,7 +44,23 @@ static void load_done(Load *load) {
     map_clear(&load->descent);
 }
 
+/* Globs that overlap, and links, name one file twice. */
+static bool is_repeated(Selecting *selecting, const char *path) {
+    struct stat file;
+    if (stat(path, &file) < 0)
+        return false;
+    uint64_t key = XXH3_64bits_withSeed(&file.st_ino, sizeof(file.st_ino), file.st_dev);
+    bool repeated = map_get(&selecting->files, key);
+    map_put(&selecting->files, key, true);
+    return repeated;
+}
+
 static int add_file(Selecting *selecting, const char *path, Error *error) {
+    if (is_repeated(selecting, path)) {
+        log_warning("%s is given more than once, and is read once", path);
+        return 0;
+    }
+
     const Selection *selection = selecting->selection;
     _cleanup_(reader_closep) Reader *reader = NULL;
     int r = reader_open(path, selection->files.n > 0, &reader, error);

@@ -1,12 +1,16 @@
 /* A fact about merged files stands only if it is true of them all. Their range is the one that
- * spans theirs, and a gap is a time at which none of them was being recorded. */
+ * spans theirs, and a gap is a time at which none of them was being recorded. Files whose hosts
+ * the filters leave out have no say in either, unless that is all of them. */
 #include "profile/source.h"
 
+#include "base/text.h"
 #include "profile/filter.h"
 #include "store/schema.h"
 
 /* Always-on sampling has no choice of event. */
 #define HISTORY_EVENT "cpu-clock"
+/* The source's name stands in one line of a heading; further files are only counted. */
+#define NAMED_FILES_MAX 3
 
 void source_merge_done(SourceMerge *merge) {
     ARRAY_FREE(merge->recorded);
@@ -54,15 +58,21 @@ static void add_host(SourceMerge *merge, const Load *load, const StoredRun *run)
     merge->has_host = true;
 }
 
-static void add_recorded(SourceMerge *merge, const Scope *scope, StoredRange range) {
-    range = range_clip(range, scope->covered);
+static void add_recorded(SourceMerge *merge, const Load *load, const StoredRun *run,
+                         const char *path) {
+    const Scope *scope = &load->scope;
+    StoredRange range = range_clip(scope->session ? scope->extent : run->range, scope->covered);
+    SourceCover cover = {
+        .span = {scope_wall_ns(scope, range.since_ns), scope_wall_ns(scope, range.until_ns)},
+        .host = profile_intern(load->profile, run->host),
+        .path = path,
+    };
     if (range.since_ns < range.until_ns)
-        ARRAY_PUSH(merge->recorded, (ProfileSpan){scope_wall_ns(scope, range.since_ns),
-                                                  scope_wall_ns(scope, range.until_ns)});
+        ARRAY_PUSH(merge->recorded, cover);
 }
 
 /* Tells whether any passed the filters. History is described by its newest run in the range. */
-static bool add_runs(SourceMerge *merge, const Load *load) {
+static bool add_runs(SourceMerge *merge, const Load *load, const char *path) {
     const Scope *scope = &load->scope;
     const ReaderOutline *outline = reader_outline(load->reader);
     const StoredRun *newest = NULL;
@@ -75,7 +85,7 @@ static bool add_runs(SourceMerge *merge, const Load *load) {
         if (scope->kind == SCOPE_SNAPSHOT)
             add_host(merge, load, run);
         if (scope->kind != SCOPE_HISTORY || run->period_ns > 0 || !load->selection->want_samples)
-            add_recorded(merge, scope, scope->session ? scope->extent : run->range);
+            add_recorded(merge, load, run, path);
     }
     if (newest)
         add_host(merge, load, newest);
@@ -114,9 +124,12 @@ static void add_comments(const Load *load) {
 void source_add(SourceMerge *merge, const Load *load, const char *path) {
     Profile *profile = load->profile;
     ProfileSource *source = &profile->source;
-    bool first = !merge->first_path;
-    if (first)
+    bool had_host = merge->has_host, passes = add_runs(merge, load, path);
+    bool first = !merge->first_path || (passes && !had_host);
+    if (!merge->first_path)
         merge->first_path = path;
+    if (had_host && !passes)
+        return;
 
     StoredSnapshot facts = source_facts(load);
     source->kind = facts.session[0] ? "session" : "history";
@@ -131,35 +144,63 @@ void source_add(SourceMerge *merge, const Load *load, const char *path) {
     int64_t resolution_ns = MAX(load->resolution_ns, facts.resolution_ns);
     source->since_ns = first ? since_ns : MIN(source->since_ns, since_ns);
     source->until_ns = first ? until_ns : MAX(source->until_ns, until_ns);
-    source->resolution_ns = MAX(source->resolution_ns, resolution_ns);
-    source->thinned |= load->thinned || facts.thinned;
+    source->resolution_ns = first ? resolution_ns : MAX(source->resolution_ns, resolution_ns);
+    source->thinned = (!first && source->thinned) || load->thinned || facts.thinned;
 
-    if (add_runs(merge, load))
+    if (passes)
         add_losses(load);
     add_comments(load);
 }
 
-static int span_compare(const void *a, const void *b) {
-    return COMPARE(((const ProfileSpan *)a)->since_ns, ((const ProfileSpan *)b)->since_ns);
+static int cover_compare(const void *a, const void *b) {
+    return COMPARE(((const SourceCover *)a)->span.since_ns,
+                   ((const SourceCover *)b)->span.since_ns);
+}
+
+/* Files cannot tell whether they share samples, as filters may have kept them apart. */
+static void warn_of_overlap(const SourceMerge *merge, const Profile *profile) {
+    _cleanup_(map_clear) Map latest = {0}; /* a host to the index, plus one, of what ends last */
+    for (size_t i = 0; i < merge->recorded.n; i++) {
+        const SourceCover *cover = &merge->recorded.items[i];
+        uint64_t known = map_get(&latest, cover->host);
+        const SourceCover *earlier = known ? &merge->recorded.items[known - 1] : NULL;
+        if (earlier && earlier->span.until_ns > cover->span.since_ns &&
+            earlier->path != cover->path) {
+            _cleanup_array_ Buffer host = {0};
+            text_escape(&host, profile_string(profile, cover->host));
+            log_warning("%s and %s cover host %s at the same time; what is in both counts twice",
+                        earlier->path, cover->path, buffer_string(&host));
+            return;
+        }
+        if (!earlier || earlier->span.until_ns < cover->span.until_ns)
+            map_put(&latest, cover->host, i + 1);
+    }
+}
+
+static StringId name_files(const SelectList *files, Profile *profile) {
+    _cleanup_array_ Buffer name = {0};
+    for (size_t i = 0; i < MIN(files->n, NAMED_FILES_MAX); i++)
+        buffer_printf(&name, "%s%s", i > 0 ? ", " : "", files->items[i]);
+    if (files->n > NAMED_FILES_MAX)
+        buffer_printf(&name, " and %zu more", files->n - NAMED_FILES_MAX);
+    return profile_intern(profile, buffer_string(&name));
 }
 
 void source_finish(SourceMerge *merge, const Selection *selection, Profile *profile) {
     ProfileSource *source = &profile->source;
     source->name = source->session;
     if (selection->files.n > 0) {
-        _cleanup_array_ Buffer name = {0};
-        ARRAY_FOREACH(path, selection->files)
-            buffer_printf(&name, "%s%s", name.n > 0 ? ", " : "", *path);
         source->kind = "file";
-        source->name = profile_intern(profile, buffer_string(&name));
+        source->name = name_files(&selection->files, profile);
     }
 
-    ARRAY_SORT(merge->recorded, span_compare);
+    ARRAY_SORT(merge->recorded, cover_compare);
+    warn_of_overlap(merge, profile);
     int64_t reached_ns = source->since_ns;
-    ARRAY_FOREACH(span, merge->recorded) {
-        if (span->since_ns > reached_ns)
-            ARRAY_PUSH(source->gaps, (ProfileSpan){reached_ns, span->since_ns});
-        reached_ns = MAX(reached_ns, span->until_ns);
+    ARRAY_FOREACH(cover, merge->recorded) {
+        if (cover->span.since_ns > reached_ns)
+            ARRAY_PUSH(source->gaps, (ProfileSpan){reached_ns, cover->span.since_ns});
+        reached_ns = MAX(reached_ns, cover->span.until_ns);
     }
     if (reached_ns < source->until_ns)
         ARRAY_PUSH(source->gaps, (ProfileSpan){reached_ns, source->until_ns});

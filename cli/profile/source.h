@@ -3,11 +3,18 @@
 
 #include "profile/load.h"
 
+/* A time at which a file was recording a host. */
+typedef struct SourceCover {
+    ProfileSpan span;
+    StringId host;
+    const char *path;
+} SourceCover;
+
 /* Starts as zeroes. */
 typedef struct SourceMerge {
-    const char *first_path;      /* NULL until a file is added */
-    bool has_host;               /* whether any run has passed the filters */
-    ARRAY(ProfileSpan) recorded; /* when any of the files was being recorded */
+    const char *first_path; /* NULL until a file is added */
+    bool has_host;          /* whether any run has passed the filters */
+    ARRAY(SourceCover) recorded;
 } SourceMerge;
 
 void source_merge_done(SourceMerge *merge);
@@ -16,5 +23,5 @@ void source_merge_done(SourceMerge *merge);
 int source_check_event(const SourceMerge *merge, const Load *load, const char *path, Error *error);
 /* After its samples are loaded. */
 void source_add(SourceMerge *merge, const Load *load, const char *path);
-/* Names the source, and finds its gaps. */
+/* Names the source, finds its gaps, and warns of files that overlap. */
 void source_finish(SourceMerge *merge, const Selection *selection, Profile *profile);
