@@ -1,8 +1,10 @@
 #!/bin/sh
 # Usage: packages.sh require|install GROUP...
+#        packages.sh unpack PACKAGE DIRECTORY
 #
 # Finds the packages of those groups in packages.txt that this host lacks. "require" names them and
 # fails. "install" gets them with apt, and lets none of them start or enable a service.
+# "unpack" puts one package's files in a directory, and installs nothing.
 set -eu
 
 list=$(dirname "$0")/packages.txt
@@ -74,8 +76,21 @@ apt_install() {
     apt_get install --no-install-recommends --no-remove "$@" $missing
 }
 
+unpack() {
+    mkdir -p "$2"
+    cd "$2"
+    rm -f ./*.deb
+    apt_get download "$1" 2>/dev/null || { apt_get update && apt_get download "$1"; }
+    dpkg -x ./*.deb .
+    rm ./*.deb
+}
+
 action=$1
 shift
+if [ "$action" = unpack ]; then
+    unpack "$@"
+    exit
+fi
 missing=$(missing_packages "$@")
 [ -n "$missing" ] || exit 0
 if [ "$action" != install ] || [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then

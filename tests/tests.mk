@@ -46,6 +46,12 @@ $(NODE_TOOLS): tests/readers/package.json tests/readers/package-lock.json
 	cd $(@D) && npm ci --cache ../cache/npm --ignore-scripts --no-audit --no-fund --loglevel=error
 	@touch $@
 
+# Unpacked, since installing it would add a user and a service. Its library is clickhouse-common.
+CLICKHOUSE := $(BUILD)/clickhouse/usr/sbin/clickhouse-server
+
+$(CLICKHOUSE):
+	@$(PACKAGES) unpack clickhouse-server $(BUILD)/clickhouse
+
 .PHONY: run-check check-sanitize check-system run-demo run-bench
 run-check: all deb $(C_TESTS) $(NODE_TOOLS)
 	@$(MAKE) check-unit
@@ -57,7 +63,7 @@ check-sanitize:
 	@$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=1 check-unit
 
 # Some of them: make check-system PYTEST_FLAGS='-k record'
-check-system: all $(NODE_TOOLS)
+check-system: all $(NODE_TOOLS) $(CLICKHOUSE)
 	PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest tests/system $(PYTEST_FLAGS)
 
 run-demo: all
@@ -72,7 +78,7 @@ $(SIMULATORS): $(BUILD)/%: $(BUILD)/obj/tests/bench/sim/%.o $(SIMULATOR_SUPPORT)
 	$(LINK) -o $@ $^ $(CLI_LIBS)
 
 # Some of them: make bench BENCH='compile'
-run-bench: all $(SIMULATORS) $(NODE_TOOLS)
+run-bench: all $(SIMULATORS) $(NODE_TOOLS) $(CLICKHOUSE)
 	@PROFD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
 include tests/vm/vm.mk
