@@ -16,7 +16,8 @@ typedef struct Url {
     UrlKind kind;
     bool tls;
     /* For messages and as a key. Spellings of one place give one text: the host is in lower case,
-     * and the default database and a last slash are left out. It parses to the same Url. */
+     * and the default port and database and a last slash are left out. It parses to the same Url.
+     */
     char text[URL_LENGTH_MAX + 1];
     /* "http[s]://HOST:PORT", and for Pyroscope the path. ClickHouse's ports default to 8123 and
      * 8443, Pyroscope's to 4040 and 443. */
