@@ -4,7 +4,7 @@
 #include <endian.h>
 #include <string.h>
 
-#define DAY_NS (INT64_C(86400) * 1000 * 1000 * 1000)
+#include "base/map.h"
 
 typedef struct Encoder {
     const Batch *batch;
@@ -37,7 +37,7 @@ static void put_i64(const Encoder *e, int64_t value) {
 }
 
 static void put_day(const Encoder *e, int64_t time_ns) {
-    put_integer(e, time_ns < 0 ? 0 : (uint64_t)MIN(time_ns / DAY_NS, (int64_t)UINT16_MAX), 2);
+    put_integer(e, time_ns < 0 ? 0 : (uint64_t)MIN(time_ns / NS_PER_DAY, (int64_t)UINT16_MAX), 2);
 }
 
 /* Of a string or an array. */
@@ -75,6 +75,20 @@ static void put_host_and_labels(const Encoder *e) {
         put_bytes(e, line, strcspn(line, "\n"));
 }
 
+static uint32_t frame_version(const Profile *profile, uint32_t index) {
+    const ProfileFrame *frame = &profile->frames.items[index];
+    const ProfileLine *own = &profile->lines.items[frame->first_line + frame->n_lines - 1];
+    return frame->named ? frame->n_lines + (own->line != 0) : 0;
+}
+
+/* Whether @written lacks this version of @key, or a better one. It has it afterwards. */
+static bool is_news(Map *written, uint64_t key, uint64_t version) {
+    if (map_get(written, key) > version)
+        return false;
+    map_put(written, key, version + 1);
+    return true;
+}
+
 static void encode_frame(const Encoder *e, uint32_t index) {
     const ProfileFrame *frame = &e->profile->frames.items[index];
     const ProfileObject *object = &e->profile->objects.items[frame->object];
@@ -83,7 +97,7 @@ static void encode_frame(const Encoder *e, uint32_t index) {
 
     put_day(e, e->latest_ns);
     put_u64(e, e->frame_keys[index]);
-    put_32(e, frame->named ? frame->n_lines + (own->line != 0) : 0);
+    put_32(e, frame_version(e->profile, index));
     put_8(e, object->kind);
     put_string(e, object->path);
     put_string(e, object->build_id);
@@ -115,8 +129,9 @@ static void encode_frames(const Encoder *e) {
             for (size_t j = 0; j < stack->depth; j++)
                 unused[profile->stack_frames.items[stack->first + j]] = !sampled;
         }
+    _cleanup_(map_clear) Map written = {0};
     for (uint32_t i = 0; i < profile->frames.n; i++)
-        if (!unused[i])
+        if (!unused[i] && is_news(&written, e->frame_keys[i], frame_version(profile, i)))
             encode_frame(e, i);
 }
 
@@ -125,9 +140,10 @@ static uint64_t frame_key_at(const Encoder *e, const ProfileStack *stack, size_t
 }
 
 static void encode_stacks(const Encoder *e) {
+    _cleanup_(map_clear) Map written = {0};
     for (size_t i = 0; i < e->profile->stacks.n; i++) {
         const ProfileStack *stack = &e->profile->stacks.items[i];
-        if (!e->stack_keys[i])
+        if (!e->stack_keys[i] || !is_news(&written, e->stack_keys[i], 0))
             continue;
         put_day(e, e->latest_ns);
         put_u64(e, e->stack_keys[i]);

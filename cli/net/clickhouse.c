@@ -16,7 +16,7 @@
 #include "net/destination.h"
 
 /* How far before the end of one batch the samples of the next may lie: far more than a window. */
-#define LATE_SAMPLES_NS (INT64_C(86400) * 1000 * 1000 * 1000)
+#define LATE_SAMPLES_NS NS_PER_DAY
 
 typedef struct Clickhouse {
     Url url;
