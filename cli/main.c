@@ -12,7 +12,7 @@
 
 static const Verb *const verbs[] = {
     &verb_record, &verb_start, &verb_stop,   &verb_top,    &verb_ps,    &verb_diff, &verb_save,
-    &verb_sql,    &verb_list,  &verb_delete, &verb_status, &verb_check, &verb_mark,
+    &verb_sql,    &verb_list,  &verb_delete, &verb_status, &verb_check, &verb_mark, &verb_push,
 };
 
 static const Option common_options[] = {

@@ -25,6 +25,10 @@ typedef struct Invocation {
     PsOptions ps;
     const char *user;
     int64_t timeout_ns; /* of record; 0 unless given */
+    struct {
+        bool init;
+        const char *cluster, *config;
+    } push;
 } Invocation;
 
 /* For an Option's offset. */
@@ -48,4 +52,4 @@ typedef struct Verb {
 } Verb;
 
 extern const Verb verb_start, verb_stop, verb_record, verb_save, verb_top, verb_ps, verb_diff,
-    verb_sql, verb_list, verb_delete, verb_status, verb_check, verb_mark;
+    verb_sql, verb_list, verb_delete, verb_status, verb_check, verb_mark, verb_push;

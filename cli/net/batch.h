@@ -4,8 +4,9 @@
 
 #include "base/clock.h"
 #include "profile/profile.h"
+#include "store/stored.h"
 
-#define BATCH_DATABASE_ID_SIZE 33 /* 128 bits in hex, and a NUL */
+#define BATCH_DATABASE_ID_SIZE STORED_DATABASE_ID_SIZE
 /* What a fleet store can add up quickly: a thousand hosts are then 3 million rows an hour. */
 #define BATCH_ROWS_PER_HOUR 3000
 /* Set in the sequence of a session, which therefore never equals one of history. */
@@ -16,8 +17,8 @@
  *   until_ns is the recorded time that the batch adds; it may be empty, and has no gaps.
  * - samples have time_ns and window_ns. Several batches may have parts of one window; they add up.
  *   A sample's index is its row number. Contexts have no process and no tid.
- * - processes are those that began or ended, and once an hour all that run. (@database_id, id) names
- *   one, and its row from the batch with the highest sequence of history is the right one. They
+ * - processes are those that began or ended, and once an hour all that run. (@database_id, id)
+ * names one, and its row from the batch with the highest sequence of history is the right one. They
  *   have commands only under PushArguments. */
 typedef struct Batch {
     char database_id[BATCH_DATABASE_ID_SIZE];

@@ -73,7 +73,8 @@ static uint32_t context_index(SegmentLoad *segment, uint32_t n) {
     if (segment->contexts[n] == SLOT_WANTED) {
         StoredContext row = reader_context(segment->load->reader, n);
         ProfileContext context = context_convert(segment, &row);
-        context.process = load_process(segment->load, row.process);
+        if (!segment->load->without_processes)
+            context.process = load_process(segment->load, row.process);
         segment->contexts[n] = SLOT_INDEX + profile_intern_context(segment->load->profile, context);
     }
     return segment->contexts[n] - SLOT_INDEX;

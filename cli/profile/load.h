@@ -17,13 +17,16 @@ typedef struct Load {
     LoadTotals *totals;
     Scope scope;
     Catalog catalog;
-    int64_t resolution_ns; /* the longest window met */
-    bool thinned;          /* whether any counts met were estimates */
+    int64_t resolution_ns;  /* the longest window met */
+    bool thinned;           /* whether any counts met were estimates */
+    bool without_processes; /* contexts then refer to none */
 
     int64_t process_id_base; /* added to the file's ids, to keep them apart from other files' */
     Map processes;           /* the file's id to an index in the profile, plus one */
     Map descent;             /* the file's id to a Descent */
 } Load;
+
+void load_done(Load *load);
 
 /* With the processes that they refer to. */
 void load_samples(Load *load);

@@ -126,6 +126,19 @@ Scope scope_of_session(const Reader *reader, const StoredSession *session) {
                             session);
 }
 
+Scope scope_of_hour(const Reader *reader, const StoredSegment *hour) {
+    const StoredRun *run = reader_run(reader, hour->run);
+    int64_t since_ns = MAX(hour->range.since_ns, run->range.since_ns);
+    return (Scope){
+        .kind = SCOPE_HISTORY,
+        .hour = hour,
+        .wanted = STORED_ALL_TIME,
+        .extent = STORED_ALL_TIME,
+        .covered = hour->range,
+        .offset_ns = offset_at(reader_outline(reader), since_ns),
+    };
+}
+
 static int no_such_session(const ReaderOutline *outline, const char *name, const char *path,
                            Error *error) {
     size_t n = outline->sessions.n;
@@ -176,6 +189,8 @@ int scope_choose(const Selection *selection, const Reader *reader, const char *p
 }
 
 bool scope_has_segment(const Scope *scope, const StoredSegment *segment) {
+    if (scope->hour)
+        return segment->id == scope->hour->id;
     if (scope->kind == SCOPE_SESSION)
         return segment->id == scope->session->segment.id;
     return scope->kind == SCOPE_SNAPSHOT ||

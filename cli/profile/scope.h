@@ -14,6 +14,7 @@ typedef enum ScopeKind {
 typedef struct Scope {
     ScopeKind kind;
     const StoredSession *session; /* for SCOPE_SESSION; the reader owns it */
+    const StoredSegment *hour;    /* for SCOPE_HISTORY: the only segment to take, or NULL */
     StoredRange wanted;           /* rows outside it are left out; either end may be open */
     StoredRange extent;           /* what the source can cover */
     StoredRange covered;          /* what the answer covers: whole windows may exceed @wanted */
@@ -24,6 +25,8 @@ typedef struct Scope {
 int scope_choose(const Selection *selection, const Reader *reader, const char *path, Scope *ret,
                  Error *error);
 Scope scope_of_session(const Reader *reader, const StoredSession *session);
+/* One segment of history, with its windows whole. */
+Scope scope_of_hour(const Reader *reader, const StoredSegment *hour);
 
 bool scope_has_segment(const Scope *scope, const StoredSegment *segment);
 /* Notes that all of @window is in the answer. */

@@ -38,7 +38,7 @@ static void selecting_done(Selecting *selecting) {
     map_clear(&selecting->files);
 }
 
-static void load_done(Load *load) {
+void load_done(Load *load) {
     catalog_done(&load->catalog);
     map_clear(&load->processes);
     map_clear(&load->descent);

@@ -10,6 +10,9 @@ typedef struct SourceCover {
     const char *path;
 } SourceCover;
 
+/* Always-on sampling has no choice of event. */
+#define HISTORY_EVENT "cpu-clock"
+
 /* Starts as zeroes. */
 typedef struct SourceMerge {
     const char *first_path; /* NULL until a file is added */

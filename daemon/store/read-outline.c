@@ -1,6 +1,9 @@
 /* The small tables, which say what a file holds. */
 #include "store/read-private.h"
 
+/* A thousand commits a second for thirty years. */
+#define SEQUENCE_MAX (INT64_C(1) << 40)
+
 static const char *keep_text(Reader *reader, sqlite3_stmt *row, int column) {
     char *text = xstrdup(column_text(reader, row, column));
     ARRAY_PUSH(reader->texts, text);
@@ -66,7 +69,8 @@ static void load_segments(Reader *reader) {
     sqlite3_stmt *row = db_query(
         reader->db, "SELECT g.id, run, since_ns, until_ns, s.id IS NOT NULL, name, event, target,"
                     " command, stop, period_ns, duration_limit_ns, size_limit_bytes, s.samples,"
-                    " s.size_bytes, window_ns, stack_bytes + count_bytes, thinned"
+                    " s.size_bytes, window_ns, stack_bytes + count_bytes, thinned,"
+                    " coalesce(origin, g.id), g.samples, last_sequence"
                     " FROM segment g LEFT JOIN session s ON s.id = g.id ORDER BY g.id");
     while (db_step(reader->db, row)) {
         StoredSegment segment = {
@@ -77,6 +81,9 @@ static void load_segments(Reader *reader) {
             .window_ns = column_span(reader, row, 15),
             .size_bytes = column_number(reader, row, 16),
             .thinned = column_between(reader, row, 17, 0, (1 << SERIES_COUNT) - 1),
+            .origin = column_number(reader, row, 18),
+            .samples = column_between(reader, row, 19, 0, INT64_MAX),
+            .last_sequence = column_between(reader, row, 20, 0, SEQUENCE_MAX),
         };
         if (!reader_run(reader, segment.run))
             reader_damaged(reader, "a run is missing");
@@ -149,4 +156,19 @@ StoredLoss reader_losses(Reader *reader, int64_t session, StoredRange range) {
 uint64_t reader_count_processes(Reader *reader, int64_t session) {
     return db_integer(reader->db, "SELECT count(*) FROM session_process WHERE session = ?",
                       DB_INT(session));
+}
+
+StoredMeta reader_meta(Reader *reader) {
+    StoredMeta meta = {0};
+    _cleanup_reset_ sqlite3_stmt *row =
+        db_query(reader->db, "SELECT database_id, discarded_samples FROM meta");
+    const char *id = db_step(reader->db, row) ? column_text(reader, row, 0) : "";
+    size_t length = sizeof(meta.database_id) - 1;
+    if (strspn(id, "0123456789abcdef") != length || id[length] != '\0') {
+        reader_damaged(reader, "its id is malformed");
+        return meta;
+    }
+    memcpy(meta.database_id, id, length);
+    meta.discarded_samples = column_number(reader, row, 1);
+    return meta;
 }

@@ -22,6 +22,8 @@ struct Reader {
     StoredRange process_range;
     int span_class; /* the one being scanned */
 
+    bool limits_commits;
+    int64_t after_sequence, last_sequence;
     StoredSegment segment;
     SegmentSize size;
     uint32_t window_stacks; /* the highest number for a stack in the series being read */

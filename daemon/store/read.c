@@ -209,6 +209,28 @@ static uint32_t highest_number(Reader *reader, const char *sql) {
     "SELECT start_ns, length_ns, widths, entries FROM " table IN_SERIES                            \
     " AND start_ns + length_ns > ?3 AND start_ns < ?4"
 
+StoredCommits reader_commits(Reader *reader, const StoredSegment *segment, int64_t after,
+                             int64_t last, int64_t samples) {
+    StoredCommits commits = {.last = after};
+    _cleanup_reset_ sqlite3_stmt *row =
+        db_query(reader->db,
+                 "SELECT sequence, sum(samples), max(start_ns) FROM counts" SCHEMA_OWNED
+                 " AND sequence > ?2 AND sequence <= ?3 GROUP BY 1 ORDER BY 1",
+                 DB_INT(schema_rowid(segment->id, 0)), DB_INT(after), DB_INT(last));
+    while (commits.samples < MIN(samples, STORED_ID_MAX) && db_step(reader->db, row)) {
+        commits.last = column_between(reader, row, 0, 0, segment->last_sequence);
+        commits.samples += column_number(reader, row, 1);
+        commits.start_ns = MAX(commits.start_ns, column_time(reader, row, 2));
+    }
+    return commits;
+}
+
+void reader_limit_commits(Reader *reader, int64_t after, int64_t last) {
+    reader->limits_commits = true;
+    reader->after_sequence = after;
+    reader->last_sequence = last;
+}
+
 bool reader_has_series(Reader *reader, const StoredSegment *segment, Series series) {
     return series == SERIES_WINDOWS ||
            (segment->window_ns > 0 &&
@@ -228,11 +250,18 @@ SegmentSize reader_enter(Reader *reader, const StoredSegment *segment, Series se
     reader->samples =
         db_query(reader->db, "SELECT offset_ns, context, stack, weight FROM sample" SCHEMA_OWNED,
                  DB_INT(first));
-    reader->windows = db_query(
-        reader->db, series == SERIES_WINDOWS ? SELECT_WINDOWS("counts") : SELECT_WINDOWS("summary"),
-        DB_INT(schema_series_rowid(segment->id, series, 0)),
-        DB_INT(series == SERIES_WINDOWS ? UINT32_MAX : SCHEMA_SERIES_ROWS_MAX),
-        DB_INT(range.since_ns), DB_INT(range.until_ns));
+    if (series == SERIES_WINDOWS && reader->limits_commits)
+        reader->windows = db_query(
+            reader->db, SELECT_WINDOWS("counts") " AND sequence > ?5 AND sequence <= ?6",
+            DB_INT(first), DB_INT(UINT32_MAX), DB_INT(range.since_ns), DB_INT(range.until_ns),
+            DB_INT(reader->after_sequence), DB_INT(reader->last_sequence));
+    else
+        reader->windows = db_query(
+            reader->db,
+            series == SERIES_WINDOWS ? SELECT_WINDOWS("counts") : SELECT_WINDOWS("summary"),
+            DB_INT(schema_series_rowid(segment->id, series, 0)),
+            DB_INT(series == SERIES_WINDOWS ? UINT32_MAX : SCHEMA_SERIES_ROWS_MAX),
+            DB_INT(range.since_ns), DB_INT(range.until_ns));
     reader->window_stacks = series_has_stacks(series) ? reader->size.stacks : STACK_END_COUNT;
     reader->stacks = NULL;
     return reader->size;

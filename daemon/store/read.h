@@ -39,6 +39,8 @@ const ReaderOutline *reader_outline(const Reader *reader);
 /* NULL if there is none. */
 const StoredRun *reader_run(const Reader *reader, int64_t id);
 
+StoredMeta reader_meta(Reader *reader);
+
 /* Session 0 is history. */
 StoredLoss reader_losses(Reader *reader, int64_t session, StoredRange range);
 uint64_t reader_count_processes(Reader *reader, int64_t session);
@@ -69,6 +71,12 @@ typedef struct StoredWindow {
     const CountEntry *entries;
     size_t n;
 } StoredWindow;
+
+/* The commits to @segment after sequence @after, up to @last or the one that reaches @samples. */
+StoredCommits reader_commits(Reader *reader, const StoredSegment *segment, int64_t after,
+                             int64_t last, int64_t samples);
+/* From now on, SERIES_WINDOWS has only what the commits after @after, up to @last, wrote. */
+void reader_limit_commits(Reader *reader, int64_t after, int64_t last);
 
 bool reader_has_series(Reader *reader, const StoredSegment *segment, Series series);
 /* Makes @segment the one that the calls below read, and begins scans of its samples in @range and

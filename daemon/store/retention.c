@@ -180,6 +180,8 @@ static bool thin(Store *store, const RollupHours *hours, uint64_t worthwhile_byt
     const RollupHour *choice = NULL;
     uint64_t size_bytes = 0;
     ARRAY_FOREACH(hour, *hours) {
+        if (hour->partly_pushed)
+            continue;
         size_bytes += hour->size_bytes;
         if (hour->level < ROLLUP_ROLLED)
             return begin_rollup(store, hour, ROLLUP_ROLLED);
@@ -235,7 +237,8 @@ static bool plan_routine(Store *store, const RollupHours *hours, uint64_t used_b
     Retention *retention = &store->retention;
     int64_t now_ns = store->timeline.now_ns;
     ARRAY_FOREACH(hour, *hours) {
-        if (hour->level < ROLLUP_ROLLED && now_ns - hour->until_ns >= ROLL_UP_AGE_NS)
+        if (hour->level < ROLLUP_ROLLED && !hour->partly_pushed &&
+            now_ns - hour->until_ns >= ROLL_UP_AGE_NS)
             return begin_rollup(store, hour, ROLLUP_ROLLED);
         if (hour->level < ROLLUP_CLOSED)
             return begin_rollup(store, hour, ROLLUP_CLOSED);

@@ -6,6 +6,7 @@
  * job that stops anywhere thus leaves nothing but work for the next sweep.
  *
  * A level is a budget in bytes. The totals by context come first, and stacks get what is left. */
+#include "store/push-cursor.h"
 #include "store/rollup-private.h"
 
 /* With pages' slack, summaries and processes, this stays under 5 MB a core-day. */
@@ -49,18 +50,41 @@ struct Rollup {
     Pass pass; /* running, if it has a copier */
 };
 
+static bool is_partly_pushed(const PushCursors *cursors, int64_t origin, int64_t sequence,
+                             int64_t until_ns) {
+    ARRAY_FOREACH(cursor, *cursors) {
+        const PushMark *mark = push_cursor_find(cursor, origin);
+        if (mark && (mark->sequence < sequence || mark->until_ns < until_ns))
+            return true;
+    }
+    return false;
+}
+
 void rollup_list(Store *store, RollupHours *hours) {
+    /* Push copes with an hour that was rolled up because its cursor could not be read. */
+    _cleanup_free_ char *directory = push_directory_of(store->path);
+    _cleanup_(push_cursors_done) PushCursors cursors = {0};
+    push_cursors_read(directory, &cursors, &(Error){0});
+
     hours->n = 0;
     sqlite3_stmt *row = db_query(
         store->db,
-        "SELECT id, since_ns, until_ns, level, stack_bytes + count_bytes, last_sequence FROM "
-        "segment"
+        "SELECT id, since_ns, until_ns, level, stack_bytes + count_bytes, last_sequence,"
+        " coalesce(origin, id), min(until_ns, (SELECT until_ns FROM run WHERE id = segment.run))"
+        " FROM segment"
         " WHERE until_ns <= ? AND id NOT IN (SELECT id FROM session) ORDER BY since_ns, id",
         DB_INT(store->timeline.now_ns));
     while (db_step(store->db, row)) {
-        RollupHour hour = {sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                           sqlite3_column_int64(row, 2), sqlite3_column_int(row, 3),
-                           sqlite3_column_int64(row, 4), sqlite3_column_int64(row, 5)};
+        RollupHour hour = {sqlite3_column_int64(row, 0),
+                           sqlite3_column_int64(row, 1),
+                           sqlite3_column_int64(row, 2),
+                           sqlite3_column_int(row, 3),
+                           sqlite3_column_int64(row, 4),
+                           sqlite3_column_int64(row, 5),
+                           false};
+        hour.partly_pushed = hour.level < ROLLUP_ROLLED &&
+                             is_partly_pushed(&cursors, sqlite3_column_int64(row, 6),
+                                              hour.last_sequence, sqlite3_column_int64(row, 7));
         if (!history_is_open(store, hour.segment))
             ARRAY_PUSH(*hours, hour);
     }
@@ -113,6 +137,10 @@ static void scrap_segment(Db *db, int64_t id) {
 void rollup_discard(Store *store, const RollupHour *hour) {
     if (!writer_begin(store))
         return;
+    db_run(store->db,
+           "UPDATE meta SET discarded_samples = discarded_samples"
+           " + coalesce((SELECT samples FROM segment WHERE id = ?), 0)",
+           DB_INT(hour->segment));
     scrap_segment(store->db, hour->segment);
     db_run(store->db,
            "UPDATE run SET since_ns = min(until_ns, ?1) WHERE since_ns < min(until_ns, ?1)"
@@ -280,6 +308,7 @@ static void publish(const Rollup *rollup) {
     int64_t source = rollup->hour.segment;
     db_run(db,
            "UPDATE segment SET id = ?2, level = ?3, window_ns = ?4, thinned = ?5,"
+           " origin = iif(?1 = ?2, origin, coalesce(origin, ?1)),"
            " stack_bytes = iif(?1 = ?2, stack_bytes, 0) + ?6,"
            " count_bytes = iif(?1 = ?2, count_bytes, 0) + ?7 WHERE id = ?1",
            DB_INT(source), DB_INT(rollup->target), DB_INT(rollup->level), DB_INT(rollup->window_ns),

@@ -22,6 +22,7 @@ typedef struct RollupHour {
     int level;
     uint64_t size_bytes;   /* roughly; without processes, frames and strings */
     int64_t last_sequence; /* of the commits that it has samples from */
+    bool partly_pushed;    /* rolling it up would mix what is sent with what is not */
 } RollupHour;
 
 typedef ARRAY(RollupHour) RollupHours;

@@ -17,10 +17,11 @@
 #include "store/views.h"
 
 static const char TABLES[] =
-    /* One row. The id is 128 random bits in hex; sequence counts the commits that held data. */
+    /* One row. The id is 128 random bits in hex; sequence counts the commits that held data, and
+     * discarded_samples those of history that retention has removed. */
     "CREATE TABLE meta(database_id TEXT NOT NULL, last_process INT NOT NULL,"
-    " last_segment INT NOT NULL, sequence INT NOT NULL);"
-    "INSERT INTO meta VALUES(lower(hex(randomblob(16))), 0, 0, 0);"
+    " last_segment INT NOT NULL, sequence INT NOT NULL, discarded_samples INT NOT NULL);"
+    "INSERT INTO meta VALUES(lower(hex(randomblob(16))), 0, 0, 0, 0);"
 
     /* From time_ns on, wall time is the timeline plus offset_ns. Before the first row it is 0. */
     "CREATE TABLE clock(time_ns INTEGER PRIMARY KEY, offset_ns INT NOT NULL);"
@@ -34,10 +35,12 @@ static const char TABLES[] =
      * start and its end or, while it runs, the last commit. Ids are never used again. The rest
      * is for history: level is from rollup.h, window_ns and thinned are as in StoredSegment, the
      * bytes are estimates (stacks with contexts, counts with summaries), and the sequences are
-     * those of the first and the last commit that it has samples from. */
+     * those of the first and the last commit that it has samples from. Rollup changes the id;
+     * origin is then the first one that it had. */
     "CREATE TABLE segment(id INTEGER PRIMARY KEY, run INT, since_ns INT, until_ns INT,"
     " level INT DEFAULT 0, window_ns INT DEFAULT 0, thinned INT DEFAULT 0, samples INT DEFAULT 0,"
-    " stack_bytes INT DEFAULT 0, count_bytes INT DEFAULT 0, first_sequence INT, last_sequence INT);"
+    " stack_bytes INT DEFAULT 0, count_bytes INT DEFAULT 0, first_sequence INT, last_sequence INT,"
+    " origin INT);"
 
     /* Segments that are half built or done with: no reader sees their rows, which are to go. */
     "CREATE TABLE scrap(segment INTEGER PRIMARY KEY);"

@@ -56,7 +56,24 @@ typedef struct StoredSegment {
     int64_t window_ns; /* of its windows once it has summaries, else 0 */
     uint64_t size_bytes;
     unsigned thinned; /* a bit for each Series that was; its sums are then estimates too */
+    /* Of history. */
+    int64_t origin; /* the id that it began with, which rollup does not change */
+    int64_t samples, last_sequence;
 } StoredSegment;
+
+#define STORED_DATABASE_ID_SIZE 33 /* 128 bits in hex, and a NUL */
+
+typedef struct StoredMeta {
+    char database_id[STORED_DATABASE_ID_SIZE];
+    int64_t discarded_samples;
+} StoredMeta;
+
+/* What some successive commits wrote to one segment. */
+typedef struct StoredCommits {
+    int64_t last; /* the sequence of the last */
+    int64_t samples;
+    int64_t start_ns; /* of their newest window */
+} StoredCommits;
 
 typedef struct StoredSession {
     StoredSegment segment;

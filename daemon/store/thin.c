@@ -85,7 +85,7 @@ static bool must_pool(ThinEntries *entries, uint64_t threshold) {
     return short_lines > kept_weight / threshold / 2;
 }
 
-bool thin(ThinEntries *entries, uint64_t allowance, uint64_t seed) {
+static bool thin_entries(ThinEntries *entries, uint64_t allowance, uint64_t seed, bool may_pool) {
     if (entries->n <= 1 || expected_cost(entries, 1) <= (double)allowance)
         return false;
 
@@ -97,7 +97,7 @@ bool thin(ThinEntries *entries, uint64_t allowance, uint64_t seed) {
         entry->pending = entry->count < threshold;
     ARRAY_SORT(*entries, entry_compare);
 
-    bool pooling = must_pool(entries, threshold);
+    bool pooling = may_pool && must_pool(entries, threshold);
     Line pool = {entries->items, entries->items + entries->n, 0};
     for (ThinEntry *at = pool.begin; at < pool.end;) {
         Line line = line_of_context(at, pool.end);
@@ -115,4 +115,12 @@ bool thin(ThinEntries *entries, uint64_t allowance, uint64_t seed) {
             entries->items[kept++] = *entry;
     entries->n = kept;
     return true;
+}
+
+bool thin(ThinEntries *entries, uint64_t allowance, uint64_t seed) {
+    return thin_entries(entries, allowance, seed, true);
+}
+
+bool thin_within_contexts(ThinEntries *entries, uint64_t allowance, uint64_t seed) {
+    return thin_entries(entries, allowance, seed, false);
 }

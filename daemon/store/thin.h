@@ -17,3 +17,5 @@ typedef ARRAY(ThinEntry) ThinEntries;
  * each context's unless there are too many contexts. Each count keeps its expected value. Equal
  * seeds give equal results. False if everything fitted, and is unchanged. */
 bool thin(ThinEntries *entries, uint64_t allowance, uint64_t seed);
+/* The same, but each context's total stays exact however many there are, and takes an entry. */
+bool thin_within_contexts(ThinEntries *entries, uint64_t allowance, uint64_t seed);
