@@ -8,42 +8,6 @@
 
 static const int64_t WINDOWS_NS[] = {10 * NS_PER_SECOND, NS_PER_MINUTE, 5 * NS_PER_MINUTE};
 
-static uint64_t hash_number(uint64_t hash, uint64_t number) {
-    return XXH3_64bits_withSeed(&number, sizeof(number), hash);
-}
-
-static uint64_t hash_text(uint64_t hash, const Profile *profile, StringId id) {
-    const char *text = profile_string(profile, id);
-    return XXH3_64bits_withSeed(text, strlen(text), hash);
-}
-
-uint64_t batch_frame_key(const Profile *profile, uint32_t index) {
-    const ProfileFrame *frame = &profile->frames.items[index];
-    const ProfileObject *object = &profile->objects.items[frame->object];
-    uint64_t hash = hash_number(0, object->kind);
-    bool is_file = object->kind == OBJECT_ELF || object->kind == OBJECT_UNREADABLE;
-    if (!is_file && frame->named) {
-        const ProfileLine *own = &profile->lines.items[frame->first_line + frame->n_lines - 1];
-        return hash_text(hash_text(hash, profile, object->name), profile, own->function) ?: 1;
-    }
-
-    if (object->build_id != 0)
-        hash = hash_text(hash, profile, object->build_id);
-    else
-        hash = hash_number(hash_number(hash_text(hash, profile, object->path), object->size_bytes),
-                           (uint64_t)object->mtime_ns);
-    return hash_number(hash, frame->address) ?: 1;
-}
-
-uint64_t batch_stack_key(const Profile *profile, uint32_t index) {
-    const ProfileStack *stack = &profile->stacks.items[index];
-    uint64_t hash = hash_number(0, stack->end);
-    for (uint32_t i = 0; i < stack->depth; i++)
-        hash = hash_number(hash,
-                           batch_frame_key(profile, profile->stack_frames.items[stack->first + i]));
-    return hash ?: 1;
-}
-
 static void forget_processes(Profile *profile) {
     size_t n = profile->contexts.n;
     _cleanup_free_ uint32_t *shared = xcalloc(n, sizeof(*shared));

@@ -7,8 +7,6 @@
 #include "profile/filter.h"
 #include "store/schema.h"
 
-/* Always-on sampling has no choice of event. */
-#define HISTORY_EVENT "cpu-clock"
 /* The source's name stands in one line of a heading; further files are only counted. */
 #define NAMED_FILES_MAX 3
 

@@ -171,6 +171,30 @@ calling shell; run puts one around a command, and ends as that does. Processes
 started in a block count towards it. Marks go to $PROFD_MARK_SOCKET, else to the
 socket beside profd's own. With nobody listening, they do nothing.
 
+## push
+
+*profctl push* [URL] [--init] [--session NAME]
+
+Send new history, or a session, to ClickHouse or Pyroscope. It goes on from
+where the last push to that URL got to. If it must give up it exits 1, and the
+next push catches up.
+
+*--init*
+	Create the tables, and send nothing.
+
+*--cluster* _NAME_
+	With --init: on every shard of this cluster.
+
+*-s*, *--session* _NAME_
+	Send this session instead of history.
+
+*--config* _FILE_
+	Read the Push\* settings from FILE.
+
+URL is clickhouse+http[s]://HOST[:PORT][/DATABASE] or
+pyroscope+http[s]://HOST[:PORT]. Without one, it sends to every PushURL= of the
+configuration.
+
 # OPTIONS
 
 ## CAPTURE
