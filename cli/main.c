@@ -6,9 +6,10 @@
 
 #include "command.h"
 #include "complete.h"
+#include "remote/remote.h"
+#include "remote/serve.h"
+#include "remote/wire.h"
 #include "verb.h"
-
-#define EXIT_USAGE 2
 
 static const Verb *const verbs[] = {
     &verb_record, &verb_start, &verb_stop,   &verb_top,    &verb_ps,    &verb_diff, &verb_save,
@@ -18,6 +19,8 @@ static const Verb *const verbs[] = {
 static const Option common_options[] = {
     {"socket", 0, "PATH", option_text, FIELD(socket),
      "profd's socket ($PROFD_SOCKET, " CONTROL_SOCKET ")"},
+    {"remote", 'H', "[USER@]HOST", remote_parse_host, FIELD(remote_host),
+     "Run on that host, through ssh"},
     {"json", 0, NULL, option_flag, FIELD(json), "Print the result as JSON"},
     {"no-pager", 0, NULL, option_flag, FIELD(no_pager), "Do not page long output"},
     {"quiet", 'q', NULL, option_flag, FIELD(quiet), "Print only data, warnings and errors"},
@@ -59,10 +62,10 @@ static int find_verb(const char *name, const Verb **ret, Error *error) {
 }
 
 static int parse_verb_options(const Verb *verb, const char *const *argv, Invocation *invocation,
-                              Error *error) {
+                              GivenOptions *given, Error *error) {
     const OptionGroup *groups[VERB_GROUPS_MAX + 2] = {&common_group};
     memcpy(groups + 1, verb->groups, sizeof(verb->groups));
-    OptionScan scan = {groups, invocation, verb->runs_command};
+    OptionScan scan = {groups, invocation, verb->runs_command, given};
     int r = options_parse(&scan, argv, &invocation->operands, error);
     if (r < 0 || invocation->help || invocation->version)
         return r;
@@ -76,10 +79,11 @@ static int parse_verb_options(const Verb *verb, const char *const *argv, Invocat
     return 0;
 }
 
-/* @verb is set as soon as it is known, even on failure. */
-static int parse(const char *const *argv, Invocation *invocation, const Verb **verb, Error *error) {
+/* @verb is set as soon as it is known, even on failure. @given is as in OptionScan. */
+static int parse(const char *const *argv, Invocation *invocation, GivenOptions *given,
+                 const Verb **verb, Error *error) {
     _cleanup_array_ Words rest = {0};
-    OptionScan scan = {(const OptionGroup *[]){&common_group, NULL}, invocation, true};
+    OptionScan scan = {(const OptionGroup *[]){&common_group, NULL}, invocation, true, given};
     int r = options_parse(&scan, argv, &rest, error);
     if (r < 0)
         return r;
@@ -91,8 +95,25 @@ static int parse(const char *const *argv, Invocation *invocation, const Verb **v
     }
     if (!*words)
         return 0;
-    r = find_verb(*words, verb, error);
-    return r < 0 ? r : parse_verb_options(*verb, words + 1, invocation, error);
+    if (invocation->reply_tag && streq(*words, verb_send.name))
+        *verb = &verb_send;
+    else
+        r = find_verb(*words, verb, error);
+    return r < 0 ? r : parse_verb_options(*verb, words + 1, invocation, given, error);
+}
+
+/* A user or a path may exist only at the far end of -H, so no value is looked at before it is known
+ * whether that was given. */
+static int parse_for_host(const char *const *argv, Invocation *invocation, const Verb **verb,
+                          Error *error) {
+    _cleanup_array_ GivenOptions given = {0};
+    if (parse(argv, invocation, &given, verb, error) >= 0 && !invocation->help &&
+        remote_is_wanted(&given))
+        return remote_new(*verb, &given, invocation, &invocation->read.remote, error);
+    invocation->operands.n = 0;
+    *verb = NULL;
+    *error = (Error){0};
+    return parse(argv, invocation, NULL, verb, error);
 }
 
 static void print_version(bool as_json) {
@@ -107,6 +128,11 @@ static void print_version(bool as_json) {
 }
 
 static int dispatch(const Verb *verb, Invocation *invocation, Error *error) {
+    const Remote *remote = invocation->read.remote;
+    if (remote && remote_runs_whole(remote)) {
+        _cleanup_(ssh_answer_done) SshAnswer answer = {0};
+        return remote_run(remote, &invocation->operands, &answer, error);
+    }
     if (invocation->version) {
         print_version(invocation->json);
         return EXIT_SUCCESS;
@@ -138,31 +164,38 @@ static int report_failure(const Verb *verb, int code, Error *error) {
 
 static void invocation_done(Invocation *invocation) {
     ARRAY_FREE(invocation->operands);
+    remote_free(invocation->read.remote);
     capture_options_done(&invocation->capture);
     selection_done(&invocation->read.selection);
     ARRAY_FREE(invocation->read.symbols.binaries);
     output_options_done(&invocation->output);
 }
 
-int main(int argc, char **argv) {
+static int run(const char *const *argv, const char *reply_tag) {
     const char *socket = getenv("PROFD_SOCKET");
     _cleanup_(invocation_done) Invocation invocation = {
         .socket = socket && *socket ? socket : CONTROL_SOCKET,
+        .reply_tag = reply_tag,
         .top.limit = TOP_LIMIT_UNSET,
     };
-    if (argc > 2 && streq(argv[1], COMPLETE_VERB)) {
-        complete(&(Grammar){verbs, ELEMENTSOF(verbs), &common_group}, (const char *const *)argv + 2,
-                 invocation.socket);
+    if (argv[0] && argv[1] && streq(argv[0], COMPLETE_VERB)) {
+        complete(&(Grammar){verbs, ELEMENTSOF(verbs), &common_group}, argv + 1, invocation.socket);
         return EXIT_SUCCESS;
     }
 
     const Verb *verb = NULL;
     Error error = {0};
 
-    int r = parse((const char *const *)argv + (argc > 0), &invocation, &verb, &error);
+    int r = parse_for_host(argv, &invocation, &verb, &error);
     if (r >= 0)
         r = dispatch(verb, &invocation, &error);
     if (r >= 0 && (fflush(stdout) != 0 || ferror(stdout)))
         r = error_set(&error, -EIO, "cannot write to standard output: %m");
     return r < 0 ? report_failure(verb, r, &error) : r;
+}
+
+int main(int argc, char **argv) {
+    if (argc == 3 && streq(argv[1], WIRE_VERB))
+        return serve_request(argv[2], run);
+    return run((const char *const *)argv + (argc > 0), NULL);
 }

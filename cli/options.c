@@ -18,6 +18,17 @@ const Option *option_find(const OptionScan *scan, const char *name, size_t lengt
     return NULL;
 }
 
+int option_set(const Option *option, const char *text, void *target, Error *error) {
+    Error cause = {0};
+    int r = option->parse(text, (char *)target + option->offset, &cause);
+    if (r < 0 && !text)
+        return error_with_cure(error, -EUSAGE, cause.cure, "%s", cause.message);
+    if (r < 0)
+        return error_with_cure(error, -EUSAGE, cause.cure, "bad --%s '%.200s': %s", option->name,
+                               text, cause.message);
+    return 0;
+}
+
 /* @attached is a value in the option's own word, or NULL. Returns how many of @rest it took. */
 static int option_apply(const OptionScan *scan, const Option *option, const char *attached,
                         const char *const *rest, Error *error) {
@@ -27,13 +38,11 @@ static int option_apply(const OptionScan *scan, const Option *option, const char
     if (option->value && !text)
         return error_set(error, -EUSAGE, "--%s needs a value: %s", option->name, option->value);
 
-    Error cause = {0};
-    int r = option->parse(text, (char *)scan->target + option->offset, &cause);
-    if (r < 0 && !text)
-        return error_with_cure(error, -EUSAGE, cause.cure, "%s", cause.message);
+    if (scan->given)
+        ARRAY_PUSH(*scan->given, (GivenOption){option, text});
+    int r = scan->given ? 0 : option_set(option, text, scan->target, error);
     if (r < 0)
-        return error_with_cure(error, -EUSAGE, cause.cure, "bad --%s '%.200s': %s", option->name,
-                               text, cause.message);
+        return r;
     return option->value && !attached;
 }
 

@@ -7,6 +7,7 @@
 
 /* The errno that stands for wrong usage, which has an exit status of its own. */
 #define EUSAGE EBADR
+#define EXIT_USAGE 2
 
 #define CGROUP_MOUNT "/sys/fs/cgroup"
 
@@ -31,16 +32,25 @@ typedef struct OptionGroup {
     const char *footer; /* or NULL */
 } OptionGroup;
 
+typedef struct GivenOption {
+    const Option *option;
+    const char *text; /* NULL for a flag */
+} GivenOption;
+
+typedef ARRAY(GivenOption) GivenOptions;
+
 typedef struct OptionScan {
     const OptionGroup *const *groups; /* ended by NULL */
     void *target;
     bool stop_at_operand; /* the first operand and all after it are operands */
+    GivenOptions *given;  /* if set, options are listed here, and @target is left alone */
 } OptionScan;
 
 /* Appends to @operands whatever in @argv is not an option. Both end with a NULL. */
 int options_parse(const OptionScan *scan, const char *const *argv, Words *operands, Error *error);
 /* By its @length bytes of @name or, if that is NULL, by @letter. */
 const Option *option_find(const OptionScan *scan, const char *name, size_t length, char letter);
+int option_set(const Option *option, const char *text, void *target, Error *error);
 void options_print_help(const OptionGroup *group, FILE *out);
 
 OptionParser option_flag;  /* bool */

@@ -7,6 +7,7 @@
 #include "client.h"
 #include "profile/debuginfod.h"
 #include "profile/filter.h"
+#include "remote/remote.h"
 #include "store/session.h"
 #include "terminal.h"
 #include "verb.h"
@@ -157,6 +158,10 @@ int reading_load(const ReadOptions *options, const char *socket_path, Profile **
         return r;
 
     Selection selection = options->selection;
+    _cleanup_(ssh_answer_done) SshAnswer answer = {0};
+    r = options->remote ? remote_fetch(options->remote, &selection, &answer, error) : 0;
+    if (r < 0)
+        return r;
     if (selection.files.n == 0 && selection.since_ns > clock_wall_ns())
         log_warning("the range begins in the future, at %s; for last night, write it like "
                     "\"yesterday 23:05\"",
@@ -183,6 +188,11 @@ int reading_load(const ReadOptions *options, const char *socket_path, Profile **
     if (r < 0)
         return r;
 
+    if (options->remote) { /* which has given the warnings */
+        remote_name_source(&answer, profile);
+        *ret = profile;
+        return 0;
+    }
     const ProfileSource *source = &profile->source;
     reading_warn_of_stop(profile_string(profile, source->name),
                          profile_string(profile, source->stop));

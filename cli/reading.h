@@ -10,6 +10,7 @@ typedef struct ReadOptions {
     SymbolOptions symbols;
     bool inlines, no_inlines;
     bool fail_empty;
+    struct Remote *remote; /* with -H: the host that has the data */
 } ReadOptions;
 
 /* SELECT_RECENT, for --help. */

@@ -7,6 +7,8 @@
 #include "export/summary.h"
 #include "mark-socket.h"
 #include "private-daemon.h"
+#include "remote/remote.h"
+#include "remote/serve.h"
 #include "terminal.h"
 #include "verb.h"
 
@@ -63,10 +65,15 @@ static int recording_plan(Recording *recording, Error *error) {
     OutputOptions *output = &invocation->output;
     if (output->paths.n == 0 && output->format)
         return error_set(error, -EUSAGE, "--format needs -o OUTPUT");
-    if (output->paths.n == 0)
+    if (invocation->reply_tag) { /* the caller saves it, in formats that we do not know */
+        Selection *selection = &invocation->read.selection;
+        selection->want_times = selection->want_processes = true;
+    } else if (output->paths.n == 0)
         ARRAY_PUSH(output->paths, recording_default_path(recording));
 
     int r = reading_check_options(&invocation->read, error);
+    if (r >= 0 && invocation->read.remote)
+        return outputs_plan(output, &recording->outputs, &invocation->read.selection, error);
     if (r >= 0)
         r = capture_options_prepare(&invocation->capture, error);
     if (r >= 0)
@@ -129,8 +136,9 @@ static int recording_load(Recording *recording, Error *error) {
     r = reading_load(read, NULL, &recording->profile, error);
     if (r < 0)
         return r;
-    return reading_add_symbols(read, outputs_detail(&recording->outputs), recording->profile,
-                               error);
+    ReadDetail detail =
+        recording->invocation->reply_tag ? READ_LINES : outputs_detail(&recording->outputs);
+    return reading_add_symbols(read, detail, recording->profile, error);
 }
 
 /* One output that fails does not cost the others. Only those that were saved stay listed. */
@@ -199,23 +207,73 @@ static int recording_keep(Recording *recording) {
     return COMMAND_EXIT_OWN_FAILURE;
 }
 
+static bool recording_report(Recording *recording) {
+    bool saved = recording_save(recording);
+    if (recording->invocation->json)
+        recording_print_json(recording);
+    else if (!recording->invocation->quiet)
+        recording_print_text(recording);
+    return saved;
+}
+
+/* To the caller of -H. */
+static bool recording_send(Recording *recording, Error *error) {
+    const char *tag = recording->invocation->reply_tag;
+    serve_command_end(tag, &recording->end, !recording->daemon);
+    int r = serve_profile(tag, recording->profile, error);
+    if (r < 0)
+        error_log(LOG_ERR, error);
+    return r >= 0;
+}
+
 static int recording_finish(Recording *recording, Error *error) {
     if (recording_stop(recording, error) < 0 || recording_load(recording, error) < 0) {
         error_log(LOG_ERR, error);
         return recording_keep(recording);
     }
 
-    bool saved = recording_save(recording);
-    if (recording->invocation->json)
-        recording_print_json(recording);
-    else if (!recording->invocation->quiet)
-        recording_print_text(recording);
+    bool saved = recording->invocation->reply_tag ? recording_send(recording, error)
+                                                  : recording_report(recording);
     return saved ? command_end_status(&recording->end) : recording_keep(recording);
+}
+
+static int recording_load_answer(Recording *recording, SshAnswer *answer, Error *error) {
+    const ReadOptions *read = &recording->invocation->read;
+    Selection selection = read->selection;
+    remote_select_answer(answer, &selection);
+    int r = selection_load(&selection, &recording->profile, error);
+    if (r < 0)
+        return r;
+    remote_name_source(answer, recording->profile);
+    recording->end = answer->command;
+    if (answer->session_is_kept)
+        recording->session = xstrdup(buffer_string(&answer->name));
+    return reading_add_symbols(read, outputs_detail(&recording->outputs), recording->profile,
+                               error);
+}
+
+static int recording_run_remotely(Recording *recording, Error *error) {
+    const Invocation *invocation = recording->invocation;
+    _cleanup_(ssh_answer_done) SshAnswer answer = {0};
+    int status = remote_run(invocation->read.remote, &invocation->operands, &answer, error);
+    if (status < 0 || !answer.has_snapshot)
+        return status;
+    if (recording_load_answer(recording, &answer, error) < 0)
+        error_log(LOG_ERR, error);
+    else if (recording_report(recording))
+        return status;
+
+    _cleanup_free_ char *name = xasprintf("%s.profd", answer.snapshot.file.name + 1);
+    if (temporary_keep(&answer.snapshot.file, name) >= 0)
+        log_error("the recording is kept; read it with -i %s/%s", answer.snapshot.directory, name);
+    return COMMAND_EXIT_OWN_FAILURE;
 }
 
 static int run(Invocation *invocation, Error *error) {
     _cleanup_(recording_done) Recording recording = {.invocation = invocation};
     int r = recording_plan(&recording, error);
+    if (r >= 0 && invocation->read.remote)
+        return recording_run_remotely(&recording, error);
     if (r >= 0)
         r = recording_start(&recording, error);
     if (r < 0)

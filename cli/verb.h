@@ -13,6 +13,8 @@ typedef struct Invocation {
     const char *socket;
     bool json, no_pager, quiet, help, version;
     Words operands;
+    const char *remote_host;
+    const char *reply_tag; /* set at the far end of -H */
 
     CaptureOptions capture;
     ReadOptions read;

@@ -1,12 +1,11 @@
 #include "export/export.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 
 #include "base/text.h"
 #include "export/formats.h"
 #include "export/outfile.h"
-#include "export/temporary.h"
+#include "export/scratch.h"
 #include "export/top.h"
 #include "profile/snapshot.h"
 
@@ -103,36 +102,26 @@ static void view_done(Profile *view) {
     ARRAY_FREE(view->processes);
 }
 
-/* /var/tmp is likelier than /tmp to be on a disk, with room for a large file. */
-static const char *scratch_directory(void) {
-    const char *chosen = getenv("TMPDIR");
-    if (chosen && *chosen == '/' && access(chosen, W_OK) == 0)
-        return chosen;
-    return access("/var/tmp", W_OK) == 0 ? "/var/tmp" : "/tmp";
-}
-
 /* For a writer that opens its file by name. Beside the output, another user might swap that file
  * for a link; and a copy can go to a pipe, or be compressed. */
 static int write_by_copy(FILE *out, const Profile *profile, const ExportFormat *format,
                          Error *error) {
-    const char *directory = scratch_directory();
-    _cleanup_close_ int directory_fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    _cleanup_(temporary_done) Temporary scratch = {0};
-    int r = directory_fd < 0 ? -errno : temporary_create(&scratch, directory_fd);
+    _cleanup_(scratch_done) Scratch scratch = {0};
+    int r = scratch_create(&scratch, error);
     if (r < 0)
-        return error_with_cure(error, r, "Set TMPDIR to a directory that you may write to.",
-                               "cannot make a temporary file in %s: %s", directory, strerror(-r));
+        return r;
 
-    _cleanup_free_ char *path = xasprintf("%s/%s", directory, scratch.name);
+    const char *path = scratch.path;
     r = format->write_file(profile, path, error);
     if (r == -ENOSPC)
-        error_set_cure(error, "Free some space in %s, or set TMPDIR to another disk.", directory);
+        error_set_cure(error, "Free some space in %s, or set TMPDIR to another disk.",
+                       scratch.directory);
     if (r < 0)
         return r;
 
     char chunk[64 * KIB];
     ssize_t size;
-    while ((size = TEMP_FAILURE_RETRY(read(scratch.fd, chunk, sizeof(chunk)))) > 0)
+    while ((size = TEMP_FAILURE_RETRY(read(scratch.file.fd, chunk, sizeof(chunk)))) > 0)
         fwrite(chunk, 1, size, out);
     return size < 0 ? error_set(error, -errno, "cannot read %s: %s", path, strerror(errno)) : 0;
 }

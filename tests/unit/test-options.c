@@ -37,7 +37,7 @@ static void parsed_done(Parsed *parsed) {
 }
 
 static int parse(Parsed *parsed, bool stop_at_operand, const char *const *argv) {
-    OptionScan scan = {(const OptionGroup *[]){&group, NULL}, parsed, stop_at_operand};
+    OptionScan scan = {(const OptionGroup *[]){&group, NULL}, parsed, stop_at_operand, NULL};
     return options_parse(&scan, argv, &parsed->operands, &parsed->error);
 }
 
