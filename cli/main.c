@@ -154,7 +154,7 @@ static int dispatch(const Verb *verb, Invocation *invocation, Error *error) {
 
 static int report_failure(const Verb *verb, int code, Error *error) {
     fflush(stdout); /* so that the error comes last in a shared log */
-    if (code == -EUSAGE && !*error->cure)
+    if (code == -EUSAGE && !*error->cure && verb != &verb_send)
         error_set_cure(error, "See: profctl %s%s--help", verb ? verb->name : "", verb ? " " : "");
     error_log(LOG_ERR, error);
     if (verb && verb->runs_command)

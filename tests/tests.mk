@@ -52,6 +52,12 @@ CLICKHOUSE := $(BUILD)/clickhouse/usr/sbin/clickhouse-server
 $(CLICKHOUSE):
 	@$(PACKAGES) unpack clickhouse-server $(BUILD)/clickhouse
 
+# Unpacked for the same reason. Its one library that the client lacks is libwrap0.
+SSHD := $(BUILD)/sshd/usr/sbin/sshd
+
+$(SSHD):
+	@$(PACKAGES) unpack openssh-server $(BUILD)/sshd
+
 .PHONY: run-check check-sanitize check-system run-demo run-bench
 run-check: all deb $(C_TESTS) $(NODE_TOOLS)
 	@$(MAKE) check-unit
@@ -63,7 +69,7 @@ check-sanitize:
 	@$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=1 check-unit
 
 # Some of them: make check-system PYTEST_FLAGS='-k record'
-check-system: all $(NODE_TOOLS) $(CLICKHOUSE)
+check-system: all $(NODE_TOOLS) $(SSHD) $(CLICKHOUSE)
 	PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest tests/system $(PYTEST_FLAGS)
 
 run-demo: all

@@ -86,7 +86,8 @@ static int make_command(Connection *connection, Buffer *command, Error *error) {
                                "the arguments are too long for -H, which takes %s",
                                units_size(WIRE_REQUEST_MAX_BYTES).text);
 
-    buffer_printf(command, "%s " WIRE_VERB " ", setting("PROFD_REMOTE_PROFCTL", "profctl"));
+    /* A shell that stayed would die of the Ctrl-C that is meant for a recorded command. */
+    buffer_printf(command, "exec %s " WIRE_VERB " ", setting("PROFD_REMOTE_PROFCTL", "profctl"));
     text_hex(command, request.items, request.n);
     return 0;
 }

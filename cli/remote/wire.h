@@ -8,7 +8,8 @@
 
 #include "base/memory.h"
 
-#define WIRE_VERB "--serve-remote"
+/* Named so that profd, at both ends, redacts the request: it cannot see a password in digits. */
+#define WIRE_VERB "--remote-secret"
 #define WIRE_VERSION "1"
 #define WIRE_TAG_BYTES 8
 /* In digits and with its tag, a packet is within PIPE_BUF: other writers cannot split it. */

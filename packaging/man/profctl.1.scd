@@ -392,6 +392,12 @@ the status of their command; see above for the exceptions.
 *PROFD_PAGER*, *PAGER*
 	The pager for long output on a terminal; else *less*(1).
 
+*PROFD_SSH*
+	The program that *-H* runs, with any options, split at blanks; else *ssh*(1).
+
+*PROFD_REMOTE_PROFCTL*
+	The command that *-H* runs on the other host, such as *sudo -n profctl*.
+
 *NO_COLOR*
 	Turns colour off.
 
