@@ -277,6 +277,9 @@ Before or after any verb.
 *--socket* _PATH_
 	profd's socket ($PROFD_SOCKET, /run/profd/control).
 
+*-H*, *--remote* _[USER@]HOST_
+	Run on that host, through ssh.
+
 *--json*
 	Print the result as JSON.
 
