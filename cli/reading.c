@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "client.h"
+#include "net/fleet.h"
 #include "profile/debuginfod.h"
 #include "profile/filter.h"
 #include "remote/remote.h"
@@ -24,6 +25,7 @@ static const Option select_options[] = {
     {"session", 's', "NAME", option_text, SELECTION(session), "Read this session"},
     {"input", 'i', "FILE", option_texts, SELECTION(files),
      "Read a snapshot or database; repeat to merge"},
+    {"fleet", 0, "URL", option_text, SELECTION(fleet), "Read what hosts have pushed to ClickHouse"},
     {"since", 'S', "TIME", option_time, SELECTION(since_ns), "Only from this time on"},
     {"until", 'U', "TIME", option_time, SELECTION(until_ns), "Only up to this time"},
     {"pid", 'p', "PID,...", option_pids, SELECTION(pids), "These processes and their descendants"},
@@ -121,6 +123,11 @@ int reading_check_options(const ReadOptions *options, Error *error) {
     if (selection->until_ns != 0 && selection->since_ns > selection->until_ns)
         return error_with_cure(error, -EUSAGE, "Swap them; a time without a date is today's.",
                                "--since is later than --until");
+    if (selection->fleet && selection->files.n > 0)
+        return error_set(error, -EUSAGE, "give either --fleet or -i, not both");
+    if (selection->fleet && selection->pids.n > 0)
+        return error_with_cure(error, -EUSAGE, "Ask the host itself, with -H HOST, or give --comm.",
+                               "--pid does not go with --fleet, which adds processes up by name");
     if (options->inlines && options->no_inlines)
         return error_set(error, -EUSAGE, "give either --inlines or --no-inlines, not both");
     return 0;
@@ -132,18 +139,23 @@ static SymbolOptions symbol_options(const ReadOptions *options) {
     return symbols;
 }
 
+static int load_source(const Selection *selection, Profile **ret, Error *error) {
+    return (selection->fleet ? fleet_load : selection_load)(selection, ret, error);
+}
+
 /* Stacks are filtered as they are loaded, before debug files have named them. So a first pass,
  * without that filter, finds the frames that will match. */
 static int find_stack_frames(const ReadOptions *options, const Selection *selection, Map *frames,
                              Error *error) {
     Selection all = *selection;
     all.stacks = (SelectList){0};
+    all.key = SELECT_STACK;
     all.want_times = all.want_processes = all.without_stacks = false;
     SymbolOptions symbols = symbol_options(options);
     symbols.quiet = true;
 
     _cleanup_(profile_freep) Profile *profile = NULL;
-    int r = selection_load(&all, &profile, error);
+    int r = load_source(&all, &profile, error);
     if (r >= 0)
         r = symbols_resolve(profile, &symbols, error);
     for (uint32_t i = 0; r >= 0 && i < profile->frames.n; i++)
@@ -168,12 +180,17 @@ int reading_load(const ReadOptions *options, const char *socket_path, Profile **
                     terminal_time(selection.since_ns).text);
 
     _cleanup_free_ char *database = NULL;
-    if (selection.files.n == 0 && !selection.database) {
+    if (selection.files.n == 0 && !selection.database && !selection.fleet) {
         r = client_find_database(socket_path, &database, error);
         if (r < 0)
             return r;
         selection.database = database;
     }
+
+    /* Debug files change the names by which the source would have added up. */
+    if ((options->inlines || symbols_are_given(&options->symbols)) &&
+        select_key_is_summed(selection.key))
+        selection.key = SELECT_STACK;
 
     _cleanup_(map_clear) Map stack_frames = {0};
     if (selection.stacks.n > 0 && symbols_are_given(&options->symbols)) {
@@ -184,7 +201,7 @@ int reading_load(const ReadOptions *options, const char *socket_path, Profile **
     }
 
     Profile *profile = NULL;
-    r = selection_load(&selection, &profile, error);
+    r = load_source(&selection, &profile, error);
     if (r < 0)
         return r;
 

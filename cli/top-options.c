@@ -42,7 +42,21 @@ const OptionGroup top_group = {
     "  container, block, host or, for top, time.",
 };
 
+static SelectKey select_key(const TopOptions *top) {
+    static const SelectKey keys[TOP_KEY_COUNT] = {
+        [TOP_FUNCTION] = SELECT_FUNCTION, [TOP_LINE] = SELECT_STACK, [TOP_OBJECT] = SELECT_OBJECT,
+        [TOP_PROCESS] = SELECT_PROCESS, [TOP_THREAD] = SELECT_THREAD, [TOP_COMM] = SELECT_COMM,
+        [TOP_EXE] = SELECT_EXE, [TOP_USER] = SELECT_USER, [TOP_UNIT] = SELECT_UNIT,
+        [TOP_CGROUP] = SELECT_CGROUP, [TOP_CONTAINER] = SELECT_CONTAINER,
+        [TOP_BLOCK] = SELECT_BLOCK, [TOP_HOST] = SELECT_HOST, [TOP_TIME] = SELECT_COMM,
+    };
+    if (top->callers && top_key_is_code(top->key))
+        return SELECT_STACK;
+    return top->key == TOP_FUNCTION && top->full_names ? SELECT_FULL_NAME : keys[top->key];
+}
+
 void top_options_select(const TopOptions *top, Selection *selection) {
+    selection->key = select_key(top);
     selection->want_samples = true;
     selection->want_times = top->key == TOP_TIME;
     selection->without_stacks =

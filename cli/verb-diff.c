@@ -65,8 +65,10 @@ static int side_parse(Side *side, int64_t now_ns, Error *error) {
         return narrow_to_range(selection, side->value, now_ns, error);
     if (startswith(side->text, "session:"))
         selection->session = side->value;
-    else if (startswith(side->text, "file:"))
+    else if (startswith(side->text, "file:")) {
         selection->files = only;
+        selection->fleet = NULL;
+    }
     else if (!startswith(side->text, "label:"))
         return error_with_cure(error, -EINVAL, CURE_SIDE, "no such kind");
     else if (*side->value == '=' || !strchr(side->value, '='))
@@ -115,7 +117,8 @@ static int side_load(Side *side, const char *socket, Error *error) {
 
 /* Both sides get the same detail, or a function that is inlined would seem to have come or gone. */
 static int sides_add_symbols(const Sides *sides, const Invocation *invocation, Error *error) {
-    bool brief = streq(sides->of[DIFF_A].profile->source.kind, "history") ||
+    bool brief = invocation->read.selection.fleet ||
+                 streq(sides->of[DIFF_A].profile->source.kind, "history") ||
                  streq(sides->of[DIFF_B].profile->source.kind, "history");
     ReadDetail detail = top_options_detail(invocation, brief);
     ReadOptions read = invocation->read;
@@ -186,6 +189,8 @@ static int run(Invocation *invocation, Error *error) {
                                "an HTML diff compares whole stacks of functions, so it does not go "
                                "with --json, --by or --callers");
     top_options_select(&invocation->top, &invocation->read.selection);
+    if (wants_html(invocation))
+        invocation->read.selection.key = SELECT_STACK;
 
     _cleanup_(sides_done) Sides sides = {0};
     int r = sides_parse(&sides, invocation, error);

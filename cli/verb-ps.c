@@ -13,6 +13,7 @@ static const OptionGroup group = {"Options", options, NULL};
 
 static int run(Invocation *invocation, Error *error) {
     invocation->read.selection.want_processes = true;
+    invocation->read.selection.only_failed = invocation->ps.failed && !invocation->ps.tree;
     _cleanup_(profile_freep) Profile *profile = NULL;
     int r = reading_load(&invocation->read, invocation->socket, &profile, error);
     if (r < 0)

@@ -33,6 +33,9 @@ static int check_options(const Invocation *invocation, Error *error) {
         return error_set(error, -EUSAGE, "--refresh needs --live");
     if (invocation->refresh_ns > 0 && invocation->refresh_ns < REFRESH_MIN_NS)
         return error_set(error, -EUSAGE, "--refresh must be at least 100ms");
+    if (invocation->live && selection->fleet)
+        return error_with_cure(error, -EUSAGE, "To follow one host, give -H HOST.",
+                               "--live does not go with --fleet, whose data comes minutes late");
     if (invocation->live && (selection->files.n > 0 || selection->until_ns != 0 ||
                              selection->since_ns >= clock_wall_ns()))
         return error_with_cure(error, -EUSAGE, "To follow the last minute, give --since -1min.",
@@ -49,7 +52,8 @@ static int load(const Invocation *invocation, Profile **ret, Error *error) {
 
     /* History may span every program on the host, whose debug information would take far longer to
      * read than the query itself. */
-    bool brief = invocation->live || streq(profile->source.kind, "history");
+    bool brief = invocation->live || streq(profile->source.kind, "history") ||
+                 invocation->read.selection.fleet;
     r = reading_add_symbols(&invocation->read, top_options_detail(invocation, brief), profile,
                             error);
     if (r < 0)

@@ -59,6 +59,8 @@ void summary_source(Buffer *buffer, const Profile *profile) {
     const ProfileSource *source = &profile->source;
     buffer_printf(buffer, "Source:  %s%s", source->kind, source->name ? " " : "");
     text_escape(buffer, profile_string(profile, source->name));
+    if (streq(source->kind, "fleet"))
+        buffer_printf(buffer, ", %" PRIu64 " host%s", source->hosts, plural(source->hosts));
     append_range(buffer, source);
     append_stop(buffer, profile_string(profile, source->stop));
     if (source->resolution_ns > 0)
@@ -157,6 +159,8 @@ void summary_json_source(Json *json, const Profile *profile) {
     }
     json_array_end(json);
     json_bool(json, "thinned", source->thinned);
+    if (streq(source->kind, "fleet"))
+        json_uint(json, "hosts", source->hosts);
     json_object_end(json);
 }
 

@@ -103,6 +103,26 @@ static void label_place(const CallPlace *place, void *userdata) {
     counter->objects[place->index] = key == TOP_OBJECT ? place->object->path : place->object->name;
 }
 
+static void note_object(Tally *tally, StringId object) {
+    tally->object = !tally->has_object || tally->object == object ? object : 0;
+    tally->has_object = true;
+}
+
+/* Totals that the source has added up take the place of those counted from its short stacks. */
+static void take_inclusive(Counter *counter) {
+    const Profile *profile = counter->profile;
+    const uint32_t *labels = counter->labels.of_place;
+    ARRAY_FOREACH(sum, profile->inclusive)
+        counter->tallies.items[labels[profile->frames.items[sum->frame].first_line]].total =
+            (Weight){0};
+    ARRAY_FOREACH(sum, profile->inclusive) {
+        uint32_t place = profile->frames.items[sum->frame].first_line;
+        Tally *tally = &counter->tallies.items[labels[place]];
+        weight_add(&tally->total, (Weight){sum->samples, sum->ns});
+        note_object(tally, counter->objects[place]);
+    }
+}
+
 static void count_code(Counter *counter) {
     const Profile *profile = counter->profile;
     counter->objects = xcalloc(calls_place_count(profile), sizeof(StringId));
@@ -120,11 +140,10 @@ static void count_code(Counter *counter) {
             if (i + 1 == counter->calls.n)
                 weight_add(&tally->self, weights[stack]);
             tally->last_stack = stack + 1;
-            bool agrees = !tally->has_object || tally->object == counter->objects[place];
-            tally->object = agrees ? counter->objects[place] : 0;
-            tally->has_object = true;
+            note_object(tally, counter->objects[place]);
         }
     }
+    take_inclusive(counter);
     free(TAKE_PTR(counter->objects));
 }
 

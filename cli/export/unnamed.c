@@ -184,7 +184,8 @@ void unnamed_json(Json *json, const Profile *profile) {
         json_string_or_null(json, "build_id", profile_string(profile, row->object->build_id));
         json_string(json, "runtime", row->runtime ? row->runtime->name : NULL);
         json_uint(json, "self_samples", row->self_samples);
-        json_uint(json, "total_samples", row->total_samples);
+        json_int_or_null(json, "total_samples",
+                         profile->inclusive.n > 0 ? -1 : (int64_t)row->total_samples);
         json_string_or_null(json, "cure", cure_for(profile, row));
         json_object_end(json);
     }

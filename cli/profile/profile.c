@@ -64,6 +64,7 @@ void profile_free(Profile *profile) {
     free(profile->samples.items);
     free(profile->blocks.items);
     free(profile->comments.items);
+    free(profile->inclusive.items);
     map_clear(&profile->index->strings);
     map_clear(&profile->index->objects);
     map_clear(&profile->index->frames);

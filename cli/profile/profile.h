@@ -95,12 +95,19 @@ typedef struct ProfileWait {
     int64_t start_ns, end_ns;
 } ProfileWait;
 
+/* The samples that have @frame's function or object anywhere in their stacks. */
+typedef struct ProfileInclusive {
+    uint32_t frame;
+    uint64_t samples;
+    int64_t ns;
+} ProfileInclusive;
+
 typedef struct ProfileSpan {
     int64_t since_ns, until_ns;
 } ProfileSpan;
 
 typedef struct ProfileSource {
-    const char *kind; /* "session", "history" or "file" */
+    const char *kind; /* "session", "history", "file" or "fleet" */
     StringId name;    /* the session's, or the files' paths */
     StringId session; /* of a file: the session that it holds, if any */
     int64_t since_ns, until_ns;
@@ -111,6 +118,7 @@ typedef struct ProfileSource {
     StringId stop;            /* of a session: a session_stop_name() */
     int64_t period_ns; /* 0 if nothing was sampled, or merged files differ; contexts have theirs */
     uint32_t cpus;
+    uint64_t hosts; /* of a fleet: how many sent data for the range */
     uint64_t lost_samples, lost_events, lost_marks;
     bool thinned; /* some counts are estimates, from a sample of the stacks */
 } ProfileSource;
@@ -129,6 +137,8 @@ typedef struct Profile {
     ARRAY(ProfileSample) samples; /* by time */
     ARRAY(ProfileBlock) blocks;   /* by start, outer first; loaded with times and processes */
     ARRAY(StringId) comments;
+    /* If there are any, stacks hold only their innermost frames, and these give the totals. */
+    ARRAY(ProfileInclusive) inclusive;
     struct ProfileIndex *index; /* private: what interning needs */
 } Profile;
 

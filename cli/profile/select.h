@@ -12,12 +12,38 @@ typedef enum SelectDefault {
     SELECT_NEWEST_SESSION, /* the newest session, else the same 5 minutes */
 } SelectDefault;
 
+/* What a report tells samples apart by. A source that adds up elsewhere may drop all the rest. */
+typedef enum SelectKey {
+    SELECT_ANYTHING,
+    SELECT_STACK,
+    /* By these three, stacks may come as their innermost frames, with Profile.inclusive. */
+    SELECT_FUNCTION,
+    SELECT_FULL_NAME,
+    SELECT_OBJECT,
+    SELECT_PROCESS,
+    SELECT_THREAD,
+    SELECT_COMM,
+    SELECT_EXE,
+    SELECT_USER,
+    SELECT_UNIT,
+    SELECT_CGROUP,
+    SELECT_CONTAINER,
+    SELECT_BLOCK,
+    SELECT_HOST,
+    SELECT_KEY_COUNT,
+} SelectKey;
+
+static inline bool select_key_is_summed(SelectKey key) {
+    return key == SELECT_FUNCTION || key == SELECT_FULL_NAME || key == SELECT_OBJECT;
+}
+
 typedef ARRAY(const char *) SelectList;
 
 /* All strings are borrowed. Filters of different kinds must all match; of a list, any one. */
 typedef struct Selection {
     const char *database; /* this host's; used unless there are @files */
     SelectList files;
+    const char *fleet; /* a URL; for fleet_load(), in place of selection_load() */
     const char *session;
     SelectDefault fallback;
     int64_t since_ns, until_ns; /* Unix time; 0: open */
@@ -38,6 +64,8 @@ typedef struct Selection {
      * history may give any time within the right step. 0: as fine as there is. */
     int64_t step_ns;
     bool without_stacks; /* stacks then have their endings, and no frames */
+    SelectKey key;
+    bool only_failed; /* processes that did not fail may be left out */
 } Selection;
 
 /* Frees the lists. Usable with _cleanup_(). */
