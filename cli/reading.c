@@ -26,6 +26,7 @@ static const Option select_options[] = {
     {"input", 'i', "FILE", option_texts, SELECTION(files),
      "Read a snapshot or database; repeat to merge"},
     {"fleet", 0, "URL", option_text, SELECTION(fleet), "Read what hosts have pushed to ClickHouse"},
+    {"credentials", 0, "FILE", option_text, SELECTION(credentials), "The login for --fleet"},
     {"since", 'S', "TIME", option_time, SELECTION(since_ns), "Only from this time on"},
     {"until", 'U', "TIME", option_time, SELECTION(until_ns), "Only up to this time"},
     {"pid", 'p', "PID,...", option_pids, SELECTION(pids), "These processes and their descendants"},
@@ -125,9 +126,8 @@ int reading_check_options(const ReadOptions *options, Error *error) {
                                "--since is later than --until");
     if (selection->fleet && selection->files.n > 0)
         return error_set(error, -EUSAGE, "give either --fleet or -i, not both");
-    if (selection->fleet && selection->pids.n > 0)
-        return error_with_cure(error, -EUSAGE, "Ask the host itself, with -H HOST, or give --comm.",
-                               "--pid does not go with --fleet, which adds processes up by name");
+    if (selection->credentials && !selection->fleet)
+        return error_set(error, -EUSAGE, "--credentials needs --fleet");
     if (options->inlines && options->no_inlines)
         return error_set(error, -EUSAGE, "give either --inlines or --no-inlines, not both");
     return 0;

@@ -40,6 +40,7 @@ int split_plan(Split *split, const char *directory, const OutputOptions *options
         return -EUSAGE;
 
     selection->want_samples = true;
+    selection->key = SELECT_PROCESS;
     selection->want_times |= split->format->want_times;
     selection->want_processes |= split->format->want_processes;
     _cleanup_(outdir_freep) Outdir *trial = NULL;

@@ -50,13 +50,12 @@ static SelectKey select_key(const TopOptions *top) {
         [TOP_CGROUP] = SELECT_CGROUP, [TOP_CONTAINER] = SELECT_CONTAINER,
         [TOP_BLOCK] = SELECT_BLOCK, [TOP_HOST] = SELECT_HOST, [TOP_TIME] = SELECT_COMM,
     };
-    if (top->callers && top_key_is_code(top->key))
-        return SELECT_STACK;
     return top->key == TOP_FUNCTION && top->full_names ? SELECT_FULL_NAME : keys[top->key];
 }
 
 void top_options_select(const TopOptions *top, Selection *selection) {
     selection->key = select_key(top);
+    selection->want_callers = top->callers;
     selection->want_samples = true;
     selection->want_times = top->key == TOP_TIME;
     selection->without_stacks =

@@ -67,7 +67,7 @@ static int side_parse(Side *side, int64_t now_ns, Error *error) {
         selection->session = side->value;
     else if (startswith(side->text, "file:")) {
         selection->files = only;
-        selection->fleet = NULL;
+        selection->fleet = selection->credentials = NULL;
     }
     else if (!startswith(side->text, "label:"))
         return error_with_cure(error, -EINVAL, CURE_SIDE, "no such kind");

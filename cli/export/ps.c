@@ -132,6 +132,7 @@ static void add_row(Printer *printer, const Entry *entry) {
     bool timed = end_ns != 0 && end_ns >= process->start_ns;
     bool recent = process->start_ns > until_ns - NS_PER_DAY;
 
+    grid_add(grid, profile_string(profile, process->host));
     if (process->folded > 0)
         grid_add(grid, "-");
     else
@@ -157,10 +158,12 @@ static Grid *fill_grid(Printer *printer, const Entries *entries, const GridColum
 
 static void write_table(FILE *out, Printer *printer, const Entries *entries) {
     const PsOptions *options = printer->options;
+    const ProfileSource *source = &printer->profile->source;
     bool fits_tree = options->tree && options->columns > 0;
     bool wide = options->columns == 0 ||
                 options->columns >= (options->tree ? TREE_DETAIL_COLUMNS_MIN : DETAIL_COLUMNS_MIN);
     const GridColumn columns[] = {
+        {streq(source->kind, "fleet") ? "HOST" : NULL, .fit = GRID_WHOLE},
         {"PID", .right = true},
         {options->tree ? NULL : "PPID", .right = true, .style = "2"},
         {wide ? "USER" : NULL, .fit = GRID_CUT_END},

@@ -44,6 +44,7 @@ typedef struct Selection {
     const char *database; /* this host's; used unless there are @files */
     SelectList files;
     const char *fleet; /* a URL; for fleet_load(), in place of selection_load() */
+    const char *credentials; /* the path of a file with the secret for @fleet */
     const char *session;
     SelectDefault fallback;
     int64_t since_ns, until_ns; /* Unix time; 0: open */
@@ -65,6 +66,7 @@ typedef struct Selection {
     int64_t step_ns;
     bool without_stacks; /* stacks then have their endings, and no frames */
     SelectKey key;
+    bool want_callers; /* whole stacks, whatever the key */
     bool only_failed; /* processes that did not fail may be left out */
 } Selection;
 
