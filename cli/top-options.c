@@ -44,11 +44,20 @@ const OptionGroup top_group = {
 
 static SelectKey select_key(const TopOptions *top) {
     static const SelectKey keys[TOP_KEY_COUNT] = {
-        [TOP_FUNCTION] = SELECT_FUNCTION, [TOP_LINE] = SELECT_STACK, [TOP_OBJECT] = SELECT_OBJECT,
-        [TOP_PROCESS] = SELECT_PROCESS, [TOP_THREAD] = SELECT_THREAD, [TOP_COMM] = SELECT_COMM,
-        [TOP_EXE] = SELECT_EXE, [TOP_USER] = SELECT_USER, [TOP_UNIT] = SELECT_UNIT,
-        [TOP_CGROUP] = SELECT_CGROUP, [TOP_CONTAINER] = SELECT_CONTAINER,
-        [TOP_BLOCK] = SELECT_BLOCK, [TOP_HOST] = SELECT_HOST, [TOP_TIME] = SELECT_COMM,
+        [TOP_FUNCTION] = SELECT_FUNCTION,
+        [TOP_LINE] = SELECT_STACK,
+        [TOP_OBJECT] = SELECT_OBJECT,
+        [TOP_PROCESS] = SELECT_PROCESS,
+        [TOP_THREAD] = SELECT_THREAD,
+        [TOP_COMM] = SELECT_COMM,
+        [TOP_EXE] = SELECT_EXE,
+        [TOP_USER] = SELECT_USER,
+        [TOP_UNIT] = SELECT_UNIT,
+        [TOP_CGROUP] = SELECT_CGROUP,
+        [TOP_CONTAINER] = SELECT_CONTAINER,
+        [TOP_BLOCK] = SELECT_BLOCK,
+        [TOP_HOST] = SELECT_HOST,
+        [TOP_TIME] = SELECT_COMM,
     };
     return top->key == TOP_FUNCTION && top->full_names ? SELECT_FULL_NAME : keys[top->key];
 }

@@ -68,8 +68,7 @@ static int side_parse(Side *side, int64_t now_ns, Error *error) {
     else if (startswith(side->text, "file:")) {
         selection->files = only;
         selection->fleet = selection->credentials = NULL;
-    }
-    else if (!startswith(side->text, "label:"))
+    } else if (!startswith(side->text, "label:"))
         return error_with_cure(error, -EINVAL, CURE_SIDE, "no such kind");
     else if (*side->value == '=' || !strchr(side->value, '='))
         return error_with_cure(error, -EINVAL, CURE_SIDE, "not KEY=VALUE");

@@ -25,6 +25,7 @@ static const char *const frame_columns[] = {
     "function_address UInt64",
     "named UInt8",
     "function String",         /* its own, the last of @functions */
+    "short_name String",       /* as top shows it */
     "jit_function String",     /* as in ProfileFrame */
     "functions Array(String)", /* with those inlined in it, innermost first */
     "files Array(String)",

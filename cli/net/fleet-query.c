@@ -1,6 +1,7 @@
 #include "net/fleet-query.h"
 
 #include "base/clock.h"
+#include "net/clickhouse-error.h"
 
 /* Several million rows: more than a viewer can show, and less than a workstation's memory. */
 #define REPLY_BYTES_MAX (UINT64_C(512) << 20)
@@ -16,28 +17,15 @@
     "&timeout_overflow_mode=throw&set_overflow_mode=throw&join_overflow_mode=throw"                \
     "&transfer_overflow_mode=throw&sort_overflow_mode=throw&join_use_nulls=0"
 
-static bool says(const Buffer *body, const char *text) {
-    return body->n > 0 && memmem(body->items, body->n, text, strlen(text));
-}
-
 static int explain_refusal(const Fleet *fleet, int code, Error *error) {
-    const char *url = http_url(fleet->http)->text;
-    const Buffer *body = &fleet->reply.body;
     if (code == -EMSGSIZE)
         return error_with_cure(error, code, "Narrow the range, or give --host, --label or --comm.",
-                               "the answer from %s is larger than %d MiB", url,
-                               (int)(REPLY_BYTES_MAX >> 20));
-    if (code != -EREMOTEIO)
-        return code;
-    if (says(body, "Code: 60") || says(body, "Code: 81"))
-        return error_with_cure(error, -ENOENT,
-                               "Check the database's name, or create it with profctl push --init.",
-                               "%s has no profd schema", url);
-    if (says(body, "Code: 279") || says(body, "Code: 210") || says(body, "Code: 209"))
-        error_set_cure(error, "A shard cannot be reached, and a total without it would be wrong. "
-                              "Ask again when it is back.");
-    if (says(body, "Code: 164"))
-        error_set_cure(error, "Give this user readonly=2, which lets a query choose its settings.");
+                               "the answer from %s is larger than %d MiB",
+                               http_url(fleet->http)->text, (int)(REPLY_BYTES_MAX >> 20));
+    code = clickhouse_error_explain(fleet->http, &fleet->reply, code, error);
+    if (code == -EACCES)
+        error_set_cure(error, "Give --credentials FILE, with the USER:PASSWORD of a user who may "
+                              "SELECT and change settings (readonly=2).");
     return code;
 }
 
@@ -56,7 +44,8 @@ static int explain_damage(Fleet *fleet, Cursor rest, Error *error) {
 }
 
 int fleet_query(Fleet *fleet, FleetRowReader *read_row, void *userdata, Error *error) {
-    _cleanup_free_ char *path = xasprintf("/?database=%s&" SETTINGS, http_url(fleet->http)->database);
+    _cleanup_free_ char *path =
+        xasprintf("/?database=%s&" SETTINGS, http_url(fleet->http)->database);
     buffer_puts(&fleet->sql, " FORMAT RowBinary");
     HttpRequest request = {.path = path,
                            .content_type = "text/plain",

@@ -73,8 +73,8 @@ static bool sums_add(Sums *sums, Fleet *fleet, Sum sum, ProfileContext context) 
 void fleet_where_samples(Fleet *fleet) {
     ProfileSpan range = fleet->range;
     buffer_printf(&fleet->sql,
-                  " WHERE time_ns < %" PRId64 " AND time_ns >= %" PRId64
-                  " AND (time_ns >= %" PRId64 " OR time_ns + window_ns > %" PRId64 ")",
+                  " WHERE time_ns < %" PRId64 " AND time_ns >= %" PRId64 " AND (time_ns >= %" PRId64
+                  " OR time_ns + window_ns > %" PRId64 ")",
                   range.until_ns, range.since_ns - (int64_t)WINDOW_MAX_NS, range.since_ns,
                   range.since_ns);
     fleet_sql_hosts(&fleet->sql, fleet->selection);
@@ -97,9 +97,8 @@ static bool keeps(const Selection *selection, unsigned keys) {
 }
 
 static bool keeps_stacks(const Selection *selection) {
-    return !selection->without_stacks &&
-           (selection->stack_frames || selection->want_callers ||
-            keeps(selection, KEYS_OF_CODE | KEY(ANYTHING)));
+    return !selection->without_stacks && (selection->stack_frames || selection->want_callers ||
+                                          keeps(selection, KEYS_OF_CODE | KEY(ANYTHING)));
 }
 
 static bool read_sum(Fleet *fleet, void *userdata) {

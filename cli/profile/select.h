@@ -43,7 +43,7 @@ typedef ARRAY(const char *) SelectList;
 typedef struct Selection {
     const char *database; /* this host's; used unless there are @files */
     SelectList files;
-    const char *fleet; /* a URL; for fleet_load(), in place of selection_load() */
+    const char *fleet;       /* a URL; for fleet_load(), in place of selection_load() */
     const char *credentials; /* the path of a file with the secret for @fleet */
     const char *session;
     SelectDefault fallback;
@@ -67,7 +67,7 @@ typedef struct Selection {
     bool without_stacks; /* stacks then have their endings, and no frames */
     SelectKey key;
     bool want_callers; /* whole stacks, whatever the key */
-    bool only_failed; /* processes that did not fail may be left out */
+    bool only_failed;  /* processes that did not fail may be left out */
 } Selection;
 
 /* Frees the lists. Usable with _cleanup_(). */
