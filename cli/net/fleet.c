@@ -97,7 +97,7 @@ static bool read_span(Fleet *fleet, void *userdata) {
     ProfileSpan span = {0};
     span.since_ns = fleet_time(fleet);
     span.until_ns = fleet_time(fleet);
-    ARRAY_PUSH(merge->recorded, span);
+    ARRAY_PUSH(merge->recorded, (SourceCover){.span = span});
     return span.since_ns <= span.until_ns;
 }
 
@@ -116,12 +116,12 @@ static void set_range(Fleet *fleet, SourceMerge *merge, ProfileSpan windows) {
     if (windows.until_ns > 0)
         range = (ProfileSpan){MIN(range.since_ns, windows.since_ns),
                               MAX(range.until_ns, windows.until_ns)};
-    ARRAY_FOREACH(span, merge->recorded)
-        recorded = (ProfileSpan){MIN(recorded.since_ns, span->since_ns),
-                                 MAX(recorded.until_ns, span->until_ns)};
+    ARRAY_FOREACH(cover, merge->recorded)
+        recorded = (ProfileSpan){MIN(recorded.since_ns, cover->span.since_ns),
+                                 MAX(recorded.until_ns, cover->span.until_ns)};
     if (merge->recorded.n == 0 && windows.until_ns > 0) {
         recorded = windows; /* of a batch that is still arriving */
-        ARRAY_PUSH(merge->recorded, windows);
+        ARRAY_PUSH(merge->recorded, (SourceCover){.span = windows});
     } else if (merge->recorded.n == 0) {
         int64_t until_ns = MIN(range.until_ns, clock_wall_ns());
         recorded = (ProfileSpan){range.since_ns ?: until_ns, until_ns};

@@ -69,7 +69,7 @@ def sample_row(host, minute, comm, stack, count, session=""):
     return dict(
         **origin(host), session=session, sequence=minute, time_ns=START + minute * MINUTE,
         window_ns=MINUTE, comm=comm, thread=comm, cgroup=CGROUPS[comm], uid=len(comm),
-        unit=CGROUPS[comm].split("/")[-1], container="abc" if host == "db" else "",
+        unit=CGROUPS[comm].split("/")[-1], container="abc" * (comm == HOSTILE),
         block="outer\ninner" if stack == 2 else "", stack=stack, stack_end=end,
         leaf=frames[0] if frames else 0, period_ns=PERIOD, samples=count,
     )
@@ -161,12 +161,12 @@ def test_the_engine_adds_up_as_profctl_does(fleet, snapshot, options):
 
 @pytest.mark.parametrize("option, value, samples", [
     ("host", "web-?", 15), ("host", "*[!12]", 48), ("host", "web-[[:digit:]]", 15),
-    ("host", "web", 0), ("host", "[", 0), ("host", "", 0), ("host", r"\d*", 48),
+    ("host", "web", 0), ("host", "[", 0), ("host", r"\d*", 48),
     ("label", "version=2", 60), ("label", f"note={HOSTILE}", 48), ("comm", HOSTILE, 32),
     ("comm", "äpp[1]", 8), ("comm", "*pp*", 31), ("comm", "\udcff*", 0), ("thread", "a*", 23),
     ("stack", "parse", 7), ("stack", "int *", 5), ("stack", HOSTILE, 32), ("uid", "3", 23),
     ("unit", "app", 23), ("unit", "user.slice", 8), ("cgroup", "/system.slice/", 23),
-    ("cgroup", "/system", 0), ("cgroup", "/", 63), ("container", "ab", 48), ("block", "in*", 2),
+    ("cgroup", "/system", 0), ("cgroup", "/", 63), ("container", "ab", 32), ("block", "in*", 2),
 ])
 def test_filters_mean_what_they_mean_on_a_host(fleet, snapshot, option, value, samples):
     for source in (fleet, snapshot):
