@@ -330,6 +330,12 @@ For *top*, *ps*, *diff*, *save*.
 *-i*, *--input* _FILE_
 	Read a snapshot or database; repeat to merge.
 
+*--fleet* _URL_
+	Read what hosts have pushed to ClickHouse.
+
+*--credentials* _FILE_
+	The login for --fleet.
+
 *-S*, *--since* _TIME_
 	Only from this time on.
 
