@@ -6,6 +6,7 @@
 #include "net/fleet-sql.h"
 
 static void test_a_pattern_matches_the_hex_of_what_fnmatch_matches(void **state) {
+    (void)state;
     static const char *const globs[] = {
         "*",     "a*",   "*b",    "?",      "??",    "a?c",   "[ab]*",        "[!a]", "[^a-c]*",
         "[]]",   "[!]]", "[\\]]", "[a-]",   "a[",    "[",     "[[:digit:]]*", "\\*",  "a\\",
@@ -31,6 +32,7 @@ static void test_a_pattern_matches_the_hex_of_what_fnmatch_matches(void **state)
 }
 
 static void test_no_filter_reaches_sql_as_text(void **state) {
+    (void)state;
     const char *hostile = "/EVIL'*[EVIL']\\";
     SelectList list = {&hostile, 1, 1};
     Selection selection = {.session = hostile,
@@ -52,6 +54,7 @@ static void test_no_filter_reaches_sql_as_text(void **state) {
 }
 
 static void test_filters_have_a_limit(void **state) {
+    (void)state;
     _cleanup_free_ char *name = xasprintf("%20000s", "");
     assert_int_equal(fleet_sql_check(&(Selection){.session = name}, NULL), -E2BIG);
     assert_int_equal(fleet_sql_check(&(Selection){.session = "a"}, NULL), 0);
