@@ -141,6 +141,12 @@ static void begin_arguments(const Remote *remote, const Verb *verb, Words *argum
 
 int remote_run(const Remote *remote, const Words *operands, SshAnswer *answer, Error *error) {
     const Verb *verb = remote->verb;
+    if (verb == &verb_mark && operands->n > 0 &&
+        (streq(operands->items[0], "begin") || streq(operands->items[0], "end")))
+        return error_with_cure(error, -EUSAGE, "Use: mark run NAME -- COMMAND...",
+                               "mark %s is for the calling shell, which is not on %s",
+                               operands->items[0], remote->host);
+
     _cleanup_array_ Words arguments = {0};
     begin_arguments(remote, verb, &arguments);
     ARRAY_PUSH(arguments, "--");

@@ -260,7 +260,7 @@ static int receive(Connection *connection, int in, pid_t pid, Error *error) {
 static int explain(Connection *connection, int status, Error *error) {
     const char *host = connection->call->host, *said = buffer_string(&connection->preamble);
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : SSH_EXIT_OWN_FAILURE;
-    if (connection->begun)
+    if (connection->begun || strstr(said, "closed by remote host"))
         return error_with_cure(error, -ECONNRESET,
                                "Try again; list shows the sessions that are kept there.",
                                "the connection to %s was cut before profctl had finished", host);

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import termios
 from contextlib import contextmanager
@@ -151,6 +152,23 @@ def test_record_passes_streams_and_status(far, profctl, status):
     assert [each["comm"] for each in profctl.select("-i", snapshot).processes()] == ["sh", "tr"]
 
 
+def test_record_needs_no_daemon_there(far, profctl):
+    result = far("--socket", "/run/none", "--json", "record", "-o", "a.folded", "--timeout", "1min",
+                 "--", spinner("alpha"), 100)
+    assert json.loads(result.stderr)["session"] is None
+    assert "alpha" in read_folded(profctl.directory / "a.folded").functions()
+
+
+def test_recording_is_kept_if_it_cannot_be_saved(far, profctl, tmp_path):
+    gone = tmp_path / "gone"
+    gone.mkdir()
+    result = far("record", "-o", gone / "a.folded", "--", "rmdir", gone, status=125,
+                 env={"TMPDIR": str(tmp_path)})
+    (kept,) = tmp_path.iterdir()
+    assert f"-i {kept}" in result.stderr
+    assert [each["comm"] for each in profctl.select("-i", kept).processes()] == ["rmdir"]
+
+
 def test_record_has_a_terminal_and_saves_after_ctrl_c(sshd, profctl):
     command = ("record", "-o", "a.profd", "--", "sh", "-c", "stty size; exec sleep 1000")
     with on_terminal(sshd, profctl, *command) as (process, press, expect):
@@ -177,6 +195,19 @@ def test_command_ends_when_the_caller_is_gone(sshd, profctl):
     wait_until(lambda: not Path(f"/proc/{pid}").exists(), "the command has ended")
 
 
+def test_cut_connection_is_not_taken_for_the_commands_status(sshd, profctl):
+    # Its parent is the verb, then comes the profctl that reports, and then sshd.
+    script = "p=$$; for _ in 1 2 3; do p=$(cut -d' ' -f4 /proc/$p/stat); done; echo $p; exec cat"
+    with started(sshd, profctl, "record", "--", "sh", "-c", script, stdin=subprocess.PIPE,
+                 stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        pid = int(process.stdout.readline())
+        assert Path(f"/proc/{pid}/comm").read_text().startswith("sshd")
+        os.kill(pid, signal.SIGKILL)
+        assert b"was cut" in process.stderr.read()
+        assert process.wait(DEADLINE_S) == 125
+    assert not os.listdir(profctl.directory)
+
+
 @pytest.mark.parametrize("host", ["-v", "me@-v", "a b", "a;b", "me@", ""])
 def test_bad_host_is_refused(far, host):
     assert "not [USER@]HOST" in far("list", host=host, status=2).stderr
@@ -190,11 +221,12 @@ def test_each_failure_has_its_message(far):
         "profctl did not start on far": {"env": {"PROFD_REMOTE_PROFCTL": "false"}},
     }.items():
         assert message in far("list", status=1, **options).stderr
+    assert "calling shell" in far("mark", "begin", "block", status=None).stderr
     assert "too long" in far("sql", "x" * 70_000, status=1).stderr
 
 
 @pytest.mark.parametrize("fault, message", [
-    ("{ head -c 9000; kill -KILL $PPID; }", "was cut"),
+    ("head -c 9000", "was cut"),
     ("sed s/D53514c/D53514d/", "was damaged"),
 ])
 def test_broken_transfer_leaves_the_old_file(far, profctl, recording, tmp_path, fault, message):
