@@ -108,12 +108,9 @@ static void write_value(Json *json, const StatusField *field) {
         json_null(json, NULL);
 }
 
-void status_write_json(FILE *out, const Status *status) {
-    Json json = {.out = out};
-    json_object_begin(&json, NULL);
+void status_write_json(Json *json, const Status *status) {
     ARRAY_FOREACH(field, status->fields) {
-        json_key(&json, field->key);
-        write_value(&json, field);
+        json_key(json, field->key);
+        write_value(json, field);
     }
-    json_object_end(&json);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "client.h"
+#include "export/json.h"
 
 typedef struct StatusCut {
     const char *program, *reason;
@@ -30,4 +31,5 @@ void status_done(Status *status);
 
 /* A field of zeroes and "" if there is none. */
 const StatusField *status_field(const Status *status, const char *key);
-void status_write_json(FILE *out, const Status *status);
+/* Into an object that is open. */
+void status_write_json(Json *json, const Status *status);

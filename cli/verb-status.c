@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "net/push-status.h"
 #include "status.h"
 #include "terminal.h"
 #include "verb.h"
@@ -116,6 +117,20 @@ static void print_storage(const Status *status) {
     print_line("Oldest data", false, "%s", oldest_ns ? terminal_time(oldest_ns).text : "none yet");
 }
 
+static void print_destination(const PushCursor *cursor, const Backlog *backlog) {
+    print_line("Push", false, "%s", cursor->url);
+    print_line("", false, "%s behind; %" PRId64 " samples sent, %" PRId64 " to go",
+               units_span(backlog->lag_ns).text, cursor->sent_samples, backlog->unsent_samples);
+    if (*cursor->error)
+        print_line("", true, "failed at %s: %s", terminal_time(cursor->tried_ns).text,
+                   cursor->error);
+    if (backlog->removed_samples > 0)
+        print_line("", true, "retention removed %" PRId64 " samples before they were sent",
+                   backlog->removed_samples);
+    if (cursor->skipped_samples > 0)
+        print_line("", true, "%" PRId64 " samples were too old for it", cursor->skipped_samples);
+}
+
 static void print_cost(const Status *status) {
     uint64_t own_ns = number(status, "cpu_ns"), workers_ns = number(status, "worker_cpu_ns");
     print_line("Own CPU", false, "%s, and %s in workers: %.2f%% of one CPU",
@@ -127,7 +142,7 @@ static void print_cost(const Status *status) {
                units_size(number(status, "tables_bytes")).text);
 }
 
-static void print_status(const Status *status) {
+static void print_status(const Status *status, const PushStatus *pushes) {
     Palette palette = terminal_palette(STDOUT_FILENO);
     printf("%sprofd %s%s is running as pid %" PRIu64 ", since %s (%s)\n\n", palette.bold,
            text(status, "version"), palette.reset, number(status, "pid"),
@@ -136,7 +151,17 @@ static void print_status(const Status *status) {
     print_sampling(status);
     print_samples(status);
     print_storage(status);
+    for (size_t i = 0; i < pushes->cursors.n; i++)
+        print_destination(&pushes->cursors.items[i], &pushes->backlogs.items[i]);
     print_cost(status);
+}
+
+static void write_json(const Status *status, const PushStatus *pushes) {
+    Json json = {.out = stdout};
+    json_object_begin(&json, NULL);
+    status_write_json(&json, status);
+    push_status_write_json(&json, "push", pushes);
+    json_object_end(&json);
 }
 
 static int run(Invocation *invocation, Error *error) {
@@ -148,10 +173,12 @@ static int run(Invocation *invocation, Error *error) {
     if (r < 0)
         return r;
 
+    _cleanup_(push_status_done) PushStatus pushes = {0};
+    push_status_load(&pushes, text(&status, "database"));
     if (invocation->json)
-        status_write_json(stdout, &status);
+        write_json(&status, &pushes);
     else
-        print_status(&status);
+        print_status(&status, &pushes);
     return 0;
 }
 
