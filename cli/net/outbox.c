@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -10,13 +11,14 @@
 #include "profile/select.h"
 #include "profile/snapshot.h"
 
-/* Root and the timer's user take turns here, and have only the database's group in common. */
-#define DIRECTORY_MODE 02770
+/* Root and the timer's user take turns here, so all belongs to the owner of the database. */
+#define DIRECTORY_MODE 0750
 #define FILE_MODE 0640
 
 struct Outbox {
     char *directory, *cursor_path, *batch_path, *new_path;
     const char *url;
+    uid_t owner;
     gid_t group;
     int lock_fd;
     PushCursor cursor;
@@ -47,9 +49,9 @@ static int cannot_write(const char *path, int code, Error *error) {
                            "cannot write %s: %s", path, strerror(-code));
 }
 
-/* Only the owner can, and only to a group of its own; without it the file is still the owner's. */
+/* Only root can give a file away; anyone else keeps it, which does no harm. */
 static void share(const Outbox *outbox, int fd, mode_t mode) {
-    if (fchown(fd, (uid_t)-1, outbox->group) < 0 || fchmod(fd, mode) < 0)
+    if (fchmod(fd, mode) < 0 || fchown(fd, outbox->owner, outbox->group) < 0)
         log_debug("cannot share a file in %s: %m", outbox->directory);
 }
 
@@ -94,6 +96,7 @@ int outbox_open(const char *database, const char *url, Outbox **ret, Error *erro
     *outbox = (Outbox){
         .directory = outbox_directory(database),
         .url = url,
+        .owner = status.st_uid,
         .group = status.st_gid,
         .lock_fd = -1,
     };
@@ -116,16 +119,19 @@ PushCursor *outbox_cursor(Outbox *outbox) {
     return &outbox->cursor;
 }
 
-static int begin_file(const Outbox *outbox, Error *error) {
+static int replace(const Outbox *outbox, const char *path, const Buffer *bytes, Error *error) {
     unlink(outbox->new_path);
-    int fd = open(outbox->new_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
+    _cleanup_close_ int fd =
+        open(outbox->new_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, FILE_MODE);
     if (fd < 0)
-        return cannot_write(outbox->new_path, -errno, error);
+        return cannot_write(path, -errno, error);
     share(outbox, fd, FILE_MODE);
-    return fd;
-}
+    int r = io_write_all(fd, bytes->items, bytes->n);
+    if (r < 0) {
+        unlink(outbox->new_path);
+        return cannot_write(path, r, error);
+    }
 
-static int finish_file(const Outbox *outbox, int fd, const char *path, Error *error) {
     _cleanup_close_ int directory_fd = open(outbox->directory, O_DIRECTORY | O_CLOEXEC);
     if (directory_fd < 0 || fsync(fd) < 0 || rename(outbox->new_path, path) < 0 ||
         fsync(directory_fd) < 0)
@@ -136,13 +142,7 @@ static int finish_file(const Outbox *outbox, int fd, const char *path, Error *er
 int outbox_save(Outbox *outbox, Error *error) {
     _cleanup_array_ Buffer text = {0};
     push_cursor_format(&outbox->cursor, &text);
-    _cleanup_close_ int fd = begin_file(outbox, error);
-    if (fd < 0)
-        return fd;
-    int r = io_write_all(fd, text.items, text.n);
-    if (r < 0)
-        return cannot_write(outbox->cursor_path, r, error);
-    r = finish_file(outbox, fd, outbox->cursor_path, error);
+    int r = replace(outbox, outbox->cursor_path, &text, error);
     if (r >= 0 && !outbox->cursor.pending)
         outbox_drop(outbox);
     return r;
@@ -157,17 +157,30 @@ int outbox_conclude(Outbox *outbox, const char *message, Error *error) {
     return outbox_save(outbox, error);
 }
 
+/* SQLite opens files by name, and root must not follow a name that the directory's owner can swap
+ * for a link. So the snapshot is made elsewhere. */
+static int encode(const Profile *profile, Buffer *bytes, Error *error) {
+    _cleanup_free_ char *path = xasprintf("%s/profd-push-XXXXXX", getenv("TMPDIR") ?: P_tmpdir);
+    _cleanup_close_ int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0)
+        return cannot_write(path, -errno, error);
+    int r = snapshot_write(profile, path, error);
+    unlink(path);
+    if (r < 0)
+        return r;
+    r = io_read_all(fd, SSIZE_MAX, bytes);
+    return r < 0 ? error_set(error, r, "cannot read %s: %s", path, strerror(-r)) : 0;
+}
+
 int outbox_put(Outbox *outbox, Profile *profile, Error *error) {
     ProfileSource *source = &profile->source;
     ARRAY_FOREACH(sample, profile->samples) {
         source->since_ns = MIN(source->since_ns, sample->time_ns);
         source->until_ns = MAX(source->until_ns, sample->time_ns + sample->window_ns);
     }
-    _cleanup_close_ int fd = begin_file(outbox, error);
-    if (fd < 0)
-        return fd;
-    int r = snapshot_write(profile, outbox->new_path, error);
-    return r < 0 ? r : finish_file(outbox, fd, outbox->batch_path, error);
+    _cleanup_array_ Buffer bytes = {0};
+    int r = encode(profile, &bytes, error);
+    return r < 0 ? r : replace(outbox, outbox->batch_path, &bytes, error);
 }
 
 int outbox_get(Outbox *outbox, ProfileSpan span, Batch *batch, Error *error) {

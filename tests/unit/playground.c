@@ -24,9 +24,13 @@ static int remove_entry(const char *path, _unused_ const struct stat *status, _u
     return remove(path);
 }
 
+int playground_remove(const char *path) {
+    return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
 int playground_leave(_unused_ void **state) {
     setenv("PROFD_WORKER", real_worker, 1);
-    return chdir(home) ?: nftw(directory, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return chdir(home) ?: playground_remove(directory);
 }
 
 void playground_write_bytes(const char *path, const void *data, size_t size) {

@@ -15,6 +15,8 @@ int playground_leave(void **state);
 #define playground_test(test)                                                                      \
     cmocka_unit_test_setup_teardown(test, playground_enter, playground_leave)
 
+/* With all that is in it. */
+int playground_remove(const char *path);
 /* Both make the directories that lead to @path. */
 void playground_write_bytes(const char *path, const void *data, size_t size);
 void playground_write(const char *path, const char *text);

@@ -3,6 +3,7 @@
 #include <sqlite3.h>
 
 #include "base/memory.h"
+#include "playground.h"
 
 int fixture_setup(void **state) {
     StoreFixture *f = NEW(StoreFixture);
@@ -18,10 +19,7 @@ int fixture_setup(void **state) {
 int fixture_teardown(void **state) {
     _cleanup_free_ StoreFixture *f = *state;
     fixture_close(f);
-    _cleanup_closedir_ DIR *directory = opendir(f->directory);
-    for (struct dirent *entry; directory && (entry = readdir(directory));)
-        unlinkat(dirfd(directory), entry->d_name, 0);
-    int r = rmdir(f->directory);
+    int r = playground_remove(f->directory);
     free(f->directory);
     free(f->path);
     free(f->answer);
