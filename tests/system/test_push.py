@@ -2,10 +2,11 @@
 
 import json
 import os
+import socket
 
 import pytest
 
-from harness.clickhouse import Cluster, free_ports, url_of
+from harness.clickhouse import LOOPBACK, Cluster, url_of
 from harness.workloads import spinner
 
 NO_CONFIG = ("--config", os.devnull)
@@ -18,15 +19,23 @@ def server(tmp_path_factory):
         yield cluster
 
 
+@pytest.fixture
+def down():
+    """The URL of a port that is ours, and refuses connections."""
+    with socket.socket() as bound:
+        bound.bind((LOOPBACK, 0))
+        yield url_of(bound.getsockname()[1], "down")
+
+
 def test_without_a_url_it_does_nothing(profctl):
     assert "PushURL= is not set" in profctl("push", *NO_CONFIG).stderr
     assert "needs a URL" in profctl("push", "--init", *NO_CONFIG, status=2).stderr
     assert "only for --init" in profctl("push", "--cluster", "a", *NO_CONFIG, status=2).stderr
 
 
-def test_one_failure_leaves_the_others_served_and_shows_in_status(new_profd, server, tmp_path):
+def test_a_failure_spares_the_others_and_shows_in_status(new_profd, server, down, tmp_path):
     profd = new_profd("Frequency=499")
-    ctl, good, down = profd.ctl, server.url("good"), url_of(free_ports(1)[0], "down")
+    ctl, good = profd.ctl, server.url("good")
     config = tmp_path / "profd.conf"
     config.write_text(f"[Daemon]\nPushURL={down}\nPushURL={good}\n")
     ctl("push", good, "--init", *NO_CONFIG)
@@ -55,7 +64,8 @@ def test_a_session_stays_out_of_history(new_profd, server):
     for _ in range(2):
         sent, = profd.ctl.json("push", url, "--session", name, *NO_CONFIG)["destinations"]
         assert sent["samples"] == session["samples"] > 0
-    rows = server.sql("SELECT session, sum(count) FROM samples FINAL GROUP BY session", "sessions")
+    rows = server.sql("SELECT session, sum(samples) FROM samples FINAL GROUP BY session",
+                      "sessions")
     assert rows == [[name, str(session["samples"])]]
 
 
