@@ -1,4 +1,5 @@
-/* A kind of server that push can send to. It encodes and sends; push keeps track of what is sent. */
+/* A kind of server that push can send to. It encodes and sends; push keeps track of what is sent.
+ */
 #pragma once
 
 #include "base/log.h"
@@ -18,7 +19,7 @@ typedef struct DestinationType {
     /* For --init. NULL if the server needs no preparation. */
     int (*init)(void *destination, Error *error);
     /* Succeeds only once the server has all of @batch. After a failure, or a crash, the same batch
-     * is the next to be sent. Yields 1 if it was left out for good, as too old, else 0. */
+     * is the next to be sent. Yields how many samples were left out for good, as too old. */
     int (*send)(void *destination, const Batch *batch, Error *error);
     /* The highest sequence of history that the server has from @database_id, or 0. Asked when there
      * is no cursor, so that losing one counts nothing twice. NULL if the server cannot tell. */

@@ -19,7 +19,7 @@ static void withhold_arguments(Profile *profile) {
     }
 }
 
-/* Yields 1 if the destination left it out. */
+/* Yields how many samples the destination left out. */
 static int send_batch(Push *push, Outbox *outbox, ProfileSpan span, Batch batch, Error *error) {
     int r = outbox_get(outbox, span, &batch, error);
     if (r < 0)
@@ -28,17 +28,18 @@ static int send_batch(Push *push, Outbox *outbox, ProfileSpan span, Batch batch,
     if (!push->arguments)
         withhold_arguments(profile);
     r = push->type->send(push->destination, &batch, error);
+    uint64_t samples = profile_totals(profile).samples;
     if (r > 0)
-        push->totals.skipped_samples += profile_totals(profile).samples;
-    if (r != 0)
+        push->totals.skipped_samples += r;
+    if (r < 0 || (r > 0 && (uint64_t)r == samples))
         return r;
 
     push->totals.batches++;
-    push->totals.samples += profile_totals(profile).samples;
+    push->totals.samples += samples - r;
     push->totals.rows += profile->samples.n;
     push->totals.processes += profile->processes.n;
     push->totals.thinned |= profile->source.thinned;
-    return 0;
+    return r;
 }
 
 static int send_pending(Push *push, Outbox *outbox, Error *error) {
@@ -52,7 +53,8 @@ static int send_pending(Push *push, Outbox *outbox, Error *error) {
     if (r < 0)
         return r;
 
-    *(r > 0 ? &cursor->skipped_samples : &cursor->sent_samples) += cursor->batch_samples;
+    cursor->skipped_samples += r;
+    cursor->sent_samples += cursor->batch_samples - r;
     cursor->sent_until_ns = MAX(cursor->sent_until_ns, cursor->batch_until_ns);
     cursor->pending = false;
     return outbox_save(outbox, error);

@@ -6,7 +6,7 @@
  * It knows a profile by its labels and its time to the millisecond. What is sent again has the same
  * time; other parts of the same window are set some milliseconds apart, lest they pass for copies.
  */
-#include <inttypes.h>
+#include <limits.h>
 
 #include "net/destination.h"
 #include "net/http.h"
@@ -204,12 +204,7 @@ static int pyroscope_send(void *destination, const Batch *batch, Error *error) {
     Sending sending = {.pyroscope = destination, .batch = batch};
     int r = send_samples(&sending, samples.items, samples.n, error);
     ARRAY_FREE(sending.request);
-    if (r < 0 || sending.skipped_samples == 0)
-        return r;
-    log_warning("%s: skipped %" PRIu64 " of %" PRIu64 " samples, which are older than it takes",
-                http_url(sending.pyroscope->http)->text, sending.skipped_samples,
-                count_samples(samples.items, samples.n));
-    return 1;
+    return r < 0 ? r : (int)MIN(sending.skipped_samples, INT_MAX);
 }
 
 const DestinationType DESTINATION_PYROSCOPE = {

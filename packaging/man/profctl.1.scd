@@ -413,6 +413,12 @@ the status of their command; see above for the exceptions.
 *DEBUGINFOD_URLS*
 	The servers that *--debuginfod* asks. Without that option, none is asked.
 
+*PROFD_HTTP_TIMEOUT*
+	How long a server may be silent before *push* or *--fleet* gives up.
+
+*SSL_CERT_FILE*, *SSL_CERT_DIR*
+	The CAs that a server's certificate is verified against.
+
 *TMPDIR*
 	Holds the state of the private daemon that *record* runs if none listens.
 

@@ -1,0 +1,89 @@
+"""HTTP servers on loopback that answer as a test tells them, and certificates for them."""
+
+import gzip
+import ssl
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+from .host import run
+
+
+@dataclass
+class Request:
+    path: str
+    headers: Message
+    body: bytes  # decompressed
+
+
+@dataclass
+class Reply:
+    status: int = 200  # 0: none
+    body: bytes = b"{}"
+    headers: dict[str, str] = field(default_factory=dict)
+    stall: bool = False  # then keep the connection, in silence
+
+
+class Handler(BaseHTTPRequestHandler):
+    server: "MockServer"
+
+    def do_POST(self) -> None:
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers["Content-Encoding"] == "gzip":
+            body = gzip.decompress(body)
+        request = Request(self.path, self.headers, body)
+        self.server.requests.append(request)
+        script = self.server.script
+        reply = script.pop(0) if script else self.server.answer(request)
+        with suppress(ConnectionError):
+            if reply.status:
+                self.send_response(reply.status)
+                for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                self.wfile.write(reply.body)
+        if reply.stall:
+            self.server.closing.wait()
+
+    def log_message(self, format: str, *arguments: Any) -> None:
+        pass
+
+
+class MockServer(ThreadingHTTPServer):
+    """Runs inside `with`. It gives the replies in `script` first, then those of answer()."""
+
+    def __init__(self, certificate: Path | None = None) -> None:
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.requests: list[Request] = []
+        self.script: list[Reply] = []
+        self.closing = threading.Event()
+        self.address = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
+        if certificate:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(certificate, certificate.with_suffix(".key"))
+            self.socket = context.wrap_socket(self.socket, server_side=True)
+
+    def answer(self, request: Request) -> Reply:
+        return Reply()
+
+    def __enter__(self) -> Any:
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+
+def make_certificate(path: Path, signer: Path | None = None, name: str = "") -> Path:
+    """A CA's or, with a signer, a server's. Its key lies beside it."""
+    signing = ("-CA", signer, "-CAkey", signer.with_suffix(".key"), "-addext",
+               f"subjectAltName={name}", "-addext", "basicConstraints=CA:FALSE") if signer else ()
+    run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+        "-subj", f"/CN={path.stem}", "-out", path, "-keyout", path.with_suffix(".key"), *signing)
+    return path
