@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from .host import run
+from .host import Word, run
 
 
 @dataclass
@@ -42,8 +42,9 @@ class Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             if reply.status:
                 self.send_response(reply.status)
-                for name, value in {"Content-Length": len(reply.body), **reply.headers}.items():
-                    self.send_header(name, str(value))
+                headers = {"Content-Length": str(len(reply.body)), **reply.headers}
+                for name, value in headers.items():
+                    self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(reply.body)
         if reply.stall:
@@ -82,8 +83,10 @@ class MockServer(ThreadingHTTPServer):
 
 def make_certificate(path: Path, signer: Path | None = None, name: str = "") -> Path:
     """A CA's or, with a signer, a server's. Its key lies beside it."""
-    signing = ("-CA", signer, "-CAkey", signer.with_suffix(".key"), "-addext",
-               f"subjectAltName={name}", "-addext", "basicConstraints=CA:FALSE") if signer else ()
+    signing: list[Word] = []
+    if signer:
+        signing = ["-CA", signer, "-CAkey", signer.with_suffix(".key"),
+                   "-addext", f"subjectAltName={name}", "-addext", "basicConstraints=CA:FALSE"]
     run("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
         "-subj", f"/CN={path.stem}", "-out", path, "-keyout", path.with_suffix(".key"), *signing)
     return path

@@ -51,16 +51,17 @@ def push(daemon, recording, tmp_path):
 
 
 def assert_agree(stored, top):
-    """Not in every name: top also finds inlined functions, in whatever debug files are here."""
+    """Not name by name: push may thin stacks, and top finds inlined functions in debug files."""
     sent = pprof_top(*(each.path for each in stored))
-    assert sent["alpha"] == top["alpha"] > 0 and sent.total() == sum(top.values())
+    assert sent.most_common(1)[0][0] == "alpha" and sent.total() == sum(top.values())
 
 
 def test_pprof_finds_in_the_server_what_top_shows(push, server, recording):
     push(server.url)
     push(server.url)
     assert_agree(server.stored, recording.top())
-    assert max(server.stored, key=lambda each: each.count).labels.items() >= {
+    spun = next(each for each in server.stored if each.labels.get("process", "").startswith('a"'))
+    assert spun.labels.items() >= {
         "service_name": "session/one", "session": "one", "host": socket.gethostname(),
         "process": 'a"\\\\xff\\x1b', "version": "2", "app_io_tier": "a b", "label_host": "mine",
         "label___name__": "x", "label_9": "y",
