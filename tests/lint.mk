@@ -30,7 +30,7 @@ lint-shell:
 
 lint-python:
 	flake8 $(call sources,py)
-	mypy $(filter-out tests/system/% tests/vm/% tests/workloads/%,$(call sources,py))
+	mypy $(filter-out tests/chdb/% tests/system/% tests/vm/% tests/workloads/%,$(call sources,py))
 
 lint-js: $(NODE_TOOLS)
 	$(BUILD)/node/node_modules/.bin/eslint --max-warnings 0 $(call sources,js mjs)

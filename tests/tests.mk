@@ -27,11 +27,11 @@ SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell 
 GIVE_BACK = [ -z "$$SUDO_UID" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" \
 	$$([ "$$SUDO_UID" = "$$(stat -c %u .)" ] && echo $(BUILD) || echo $(BUILD)/demo) 2>/dev/null
 
-.PHONY: check check-vm demo bench lint root
+.PHONY: check check-vm check-chdb demo bench lint root
 check demo bench: root
 check: MORE_GROUPS := check-vm install deb rpm
 check-vm: MORE_GROUPS := install deb
-check check-vm demo bench lint:
+check check-vm check-chdb demo bench lint:
 	@$(PACKAGES) install build $@ $(MORE_GROUPS)
 	@$(MAKE) $(SUBMAKE_FLAGS) run-$@; status=$$?; $(GIVE_BACK); exit $$status
 
@@ -40,8 +40,11 @@ root:
 		"Run: sudo make $(MAKECMDGOALS)" >&2; exit 1; }
 
 NODE_TOOLS := $(BUILD)/node/installed
+CHDB := $(BUILD)/chdb/installed
 
 $(NODE_TOOLS): tests/readers/package.json tests/readers/package-lock.json
+$(CHDB): tests/chdb/package.json tests/chdb/package-lock.json
+$(NODE_TOOLS) $(CHDB):
 	@mkdir -p $(@D) && cp $^ $(@D)
 	cd $(@D) && npm ci --cache ../cache/npm --ignore-scripts --no-audit --no-fund --loglevel=error
 	@touch $@
@@ -82,6 +85,11 @@ SIMULATOR_SUPPORT := $(patsubst %.c,$(BUILD)/obj/%.o, \
 
 $(SIMULATORS): $(BUILD)/%: $(BUILD)/obj/tests/bench/sim/%.o $(SIMULATOR_SUPPORT) $(STORE) $(BASE)
 	$(LINK) -o $@ $^ $(CLI_LIBS)
+
+# The fleet's SQL on a current ClickHouse. The engine takes over 500 MB, so `check` leaves it out.
+.PHONY: run-check-chdb
+run-check-chdb: $(BUILD)/profctl $(SIMULATORS) $(CHDB)
+	PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest tests/chdb $(PYTEST_FLAGS)
 
 # Some of them: make bench BENCH='compile'
 run-bench: all $(SIMULATORS) $(NODE_TOOLS) $(CLICKHOUSE)

@@ -1,6 +1,5 @@
 """a simulated 30 days on 64 busy CPUs at 19 Hz, through the real store and its clean-up"""
 
-import resource
 import shutil
 import time
 from collections import Counter
@@ -14,7 +13,7 @@ from harness.profctl import Profctl
 
 from .report import Report, Target
 from .simulated import EPOCH_S, HOUR_S, copy_hours, pin_shared_rows, simulate
-from .usage import MB
+from .usage import MB, children_cpu_s
 
 CPUS, HZ = 64, 19
 DAY = 24  # all times here are hours of the month
@@ -30,11 +29,6 @@ UNLIMITED = {"max_size": 0, "max_age": 0}
 
 def size_bytes(state: Path) -> int:
     return sum(path.stat().st_size for path in state.iterdir())
-
-
-def children_cpu_s() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 @dataclass

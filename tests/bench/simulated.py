@@ -1,5 +1,6 @@
 """Simulated history: replaying hours through the store, and copying finished ones to other days."""
 
+import os
 import sqlite3
 from collections import Counter
 from contextlib import closing
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness import host
+from harness.profctl import Profctl
 
 EPOCH_S = 1735689600  # MODEL_EPOCH_NS in sim/model.h
 HOUR_S = 3600
@@ -26,7 +28,7 @@ class Replay:
 def simulate(state: Path, since: float, until: float, **settings: object) -> Replay:
     """The host is busy between two hours of the month. For `settings`, run simulate-host."""
     state.mkdir(exist_ok=True)
-    settings.update(since=f"{since}h", until=f"{until}h")
+    settings.update(since=f"{round(since * HOUR_S)}s", until=f"{round(until * HOUR_S)}s")
     words = [f"{key.replace('_', '-')}={value}" for key, value in settings.items()]
     replay = Replay()
     for line in host.run(host.BUILD / "simulate-host", state, *words).stdout.splitlines():
@@ -36,6 +38,11 @@ def simulate(state: Path, since: float, until: float, **settings: object) -> Rep
         else:
             replay.figures[key] = int(value)
     return replay
+
+
+def push(state: Path, url: str, *options: str) -> None:
+    """With no daemon, profctl takes the database that lies beside the socket."""
+    Profctl(state)("push", url, "--config", os.devnull, *options)
 
 
 def pin_shared_rows(state: Path) -> None:

@@ -1,6 +1,7 @@
 """What a running daemon costs, as the kernel counts it, and load to put it under."""
 
 import os
+import resource
 import signal
 import subprocess
 import time
@@ -16,6 +17,16 @@ def status_field(path: Path, name: str) -> int:
     return next(int(line.split()[1]) for line in path.open() if line.startswith(f"{name}:"))
 
 
+def process_cpu_s(pid: int) -> float:
+    process_cpu_clock = ~pid << 3 | 2
+    return time.clock_gettime(process_cpu_clock)
+
+
+def children_cpu_s() -> float:
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 @dataclass
 class Usage:
     time_s: float
@@ -29,10 +40,9 @@ class Usage:
 def usage(pid: int) -> Usage:
     proc = Path(f"/proc/{pid}")
     children_ticks = sum(map(int, (proc / "stat").read_text().rpartition(") ")[2].split()[13:15]))
-    process_cpu_clock = ~pid << 3 | 2
     return Usage(
         time.monotonic(),
-        time.clock_gettime(process_cpu_clock) + children_ticks / os.sysconf("SC_CLK_TCK"),
+        process_cpu_s(pid) + children_ticks / os.sysconf("SC_CLK_TCK"),
         sum(status_field(task, "voluntary_ctxt_switches") for task in proc.glob("task/*/status")),
         status_field(proc / "status", "VmRSS") * 1024,
         status_field(proc / "status", "VmHWM") * 1024,

@@ -66,7 +66,7 @@ def test_labels_and_names_choose_hosts(samples, merged):
 def test_the_range_is_that_of_the_hosts_chosen(name, files, merged, profctl):
     alone = profctl.json("top", "-i", files[name])["source"]
     chosen = merged.json("top", "--host", name)["source"]
-    assert (chosen["since"], chosen["until"], chosen["gaps"]) == (alone["since"], alone["until"], [])
+    assert {**chosen, "name": ""} == {**alone, "name": ""}
 
 
 def test_diff_by_label(samples, merged):

@@ -15,6 +15,7 @@ static const char USAGE[] = "Usage: simulate-host DIRECTORY [KEY=VALUE]...\n"
                             "  idle-until=0       when to end, if that is later\n"
                             "  spike=             the start of five minutes of a runaway program\n"
                             "  cpus=64 services=8 short=2 seed=1\n"
+                            "  name=simulated labels=   the host's, with a label a line\n"
                             "  max-size=1G max-age=30d   0 is no limit\n";
 
 typedef struct Replay {
@@ -57,6 +58,14 @@ static int parse_setting(Replay *replay, const char *setting) {
         return parse_count(value, 0, 10000, &spec->short_per_second);
     if ((value = startswith(setting, "seed=")))
         return units_parse_number(value, &spec->seed);
+    if ((value = startswith(setting, "name="))) {
+        spec->name = value;
+        return 0;
+    }
+    if ((value = startswith(setting, "labels="))) {
+        spec->labels = value;
+        return 0;
+    }
     if ((value = startswith(setting, "max-size=")))
         return units_parse_size(value, &replay->limits.max_size_bytes);
     if ((value = startswith(setting, "max-age=")))
