@@ -189,8 +189,9 @@ static void write_by_function(Fleet *fleet) {
     Buffer *sql = &fleet->sql;
     buffer_puts(sql, FLEET_SELECT
                 "min(inner_frame), stack_end, period_ns, sumIf(weight, depth <= 1), sum(weight), "
-                "max(depth = 0 AND leaf != 0) FROM ("
-                "SELECT stack_end, period_ns, leaf, any(n) AS weight, min(place) AS depth, "
+                "max(depth = 0 AND has_leaf) FROM ("
+                "SELECT stack_end, period_ns, any(leaf) != 0 AS has_leaf, any(n) AS weight, "
+                "min(place) AS depth, "
                 "argMin(frame, place) AS inner_frame, argMin(symbol, place) AS inner_symbol FROM ("
                 "SELECT stack, stack_end, period_ns, leaf, n, frame, place FROM ("
                 "SELECT stack, stack_end, period_ns, leaf, n, members FROM ("
@@ -208,7 +209,7 @@ static void write_by_function(Fleet *fleet) {
                   label_sql(fleet->selection->key));
     from_used_stacks(fleet);
     buffer_puts(sql, ") ORDER BY version DESC, short_name DESC LIMIT 1 BY frame) AS labelled "
-                     "USING frame GROUP BY stack, stack_end, period_ns, leaf, label) "
+                     "USING frame GROUP BY stack, stack_end, period_ns, label) "
                      "GROUP BY inner_symbol, if(inner_symbol = 0, inner_frame, 0), stack_end, "
                      "period_ns");
 }
