@@ -29,7 +29,7 @@ GIVE_BACK = [ -z "$$SUDO_UID" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" \
 
 .PHONY: check check-vm check-chdb demo bench lint root
 check demo bench: root
-check: MORE_GROUPS := check-vm install deb rpm
+check: MORE_GROUPS := check-vm install deb rpm $(if $(LINT),lint)
 check-vm: MORE_GROUPS := install deb
 check check-vm check-chdb demo bench lint:
 	@$(PACKAGES) install build $@ $(MORE_GROUPS)
@@ -61,12 +61,16 @@ SSHD := $(BUILD)/sshd/usr/sbin/sshd
 $(SSHD):
 	@$(PACKAGES) unpack openssh-server $(BUILD)/sshd
 
-.PHONY: run-check check-sanitize check-system run-demo run-bench
-run-check: all deb $(C_TESTS) $(NODE_TOOLS)
-	@$(MAKE) check-unit
-	@$(MAKE) check-sanitize
-	@$(MAKE) check-system
+.PHONY: run-check beside-system-tests check-sanitize check-system run-demo run-bench
+run-check: all deb $(C_TESTS) $(NODE_TOOLS) $(SSHD) $(CLICKHOUSE)
+	@$(MAKE) --keep-going check-system beside-system-tests
 	@$(MAKE) run-check-vm
+
+# The system tests keep about one core busy, and these share another. LINT=1 adds the linters.
+beside-system-tests:
+	@MAKEFLAGS= $(MAKE) --no-print-directory $(MAKEOVERRIDES) --keep-going check-unit check-sanitize \
+		$(VM_IMAGE) $(if $(LINT),run-lint) >$(BUILD)/$@.log 2>&1; status=$$?; \
+		cat $(BUILD)/$@.log; exit $$status
 
 check-sanitize:
 	@$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=1 check-unit
