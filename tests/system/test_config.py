@@ -64,7 +64,8 @@ def test_check_config_needs_no_privileges_and_reads_its_own_output(public):
     printed = run(*command, "--set", "KeepFree=2.5%").stdout
     assert printed.splitlines() == [
         "Frequency=19", "Unwind=auto", "Arguments=redacted", "ExcludeCgroup=", "MaxSize=1536M",
-        "MaxAge=14d", "KeepFree=2.5%", "Labels=a=1 b=\"it's\" c=\"x\"'\"'\"y z\""]
+        "MaxAge=14d", "KeepFree=2.5%", "Labels=a=1 b=\"it's\" c=\"x\"'\"'\"y z\"",
+        "PushURL=", "PushCredentials=", "PushArguments=no"]
     file.write_text(printed)
     assert run(*command).stdout == printed
 

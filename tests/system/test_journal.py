@@ -65,7 +65,7 @@ def test_flood_is_counted_and_hides_nothing_else(tmp_path):
         wait_until(lambda: "not reloaded" in profd.log.read_text(), "the reload has failed")
     log = profd.log.read_text()
     assert log.count("unknown key") == BURST
-    assert only(re.findall(r"suppressed (\d+) more messages from daemon/config.c", log)) == "70"
+    assert only(re.findall(r"suppressed (\d+) more messages from .*/config.c", log)) == "70"
 
 
 def test_message_ids_are_documented():
