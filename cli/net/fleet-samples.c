@@ -194,10 +194,11 @@ static void write_by_function(Fleet *fleet) {
                 "min(place) AS depth, "
                 "argMin(frame, place) AS inner_frame, argMin(symbol, place) AS inner_symbol FROM ("
                 "SELECT stack, stack_end, period_ns, leaf, n, frame, place FROM ("
-                "SELECT stack, stack_end, period_ns, leaf, n, members FROM ("
-                "SELECT stack, stack_end, period_ns, leaf, sum(samples) AS n");
+                "SELECT stack, ending AS stack_end, period_ns, head AS leaf, n, members FROM ("
+                "SELECT stack, any(stack_end) AS ending, period_ns, any(leaf) AS head, "
+                "sum(samples) AS n");
     from_samples(fleet, "samples FINAL");
-    buffer_puts(sql, " GROUP BY stack, stack_end, period_ns, leaf) AS counted "
+    buffer_puts(sql, " GROUP BY stack, period_ns) AS counted "
                      "ANY LEFT JOIN (SELECT stack, frames AS members");
     from_used_stacks(fleet);
     buffer_printf(sql,

@@ -35,6 +35,7 @@ QUERY_RUNS = 3
 TOP_LIMIT_S = 2
 TOP_FUNCTIONS = 20
 KB = 1000
+GZIP = {"Content-Encoding": "gzip"}
 HOUR = 1  # of the simulated month
 RANGE = ("--since", f"@{EPOCH_S + HOUR * HOUR_S}", "--until", f"@{EPOCH_S + (HOUR + 1) * HOUR_S}")
 
@@ -57,7 +58,9 @@ class Original:
     def __init__(self, state: Path, number: int, url: str) -> None:
         """A host's first push may spend an hour's rows at once, so it comes before the hour."""
         self.state, self.name = state, host_name(number)
-        self.settings = dict(name=self.name, labels=f"version={number % 2 + 1}", seed=number + 1)
+        self.settings = dict(
+            name=self.name, labels=f"version={number % 2 + 1}", seed=number + 1, short=1
+        )
         self.truth: Counter[str] = Counter()
         self.pushes: list[list[Insert]] = []
         self.push_cpu_s = 0.0
@@ -95,14 +98,14 @@ class Fleet:
         self.cluster, self.profctl = cluster, Profctl(directory)
         for shard in cluster.shards:
             push(directory, shard.url(), "--init", "--cluster", CLUSTER)
-        self.originals = [
-            Original(directory / host_name(number), number, cluster.url())
-            for number in range(ORIGINALS)
-        ]
-        for shard in cluster.shards:
-            for table in SHARED_TABLES + OWN_TABLES:
-                shard.sql(f"TRUNCATE TABLE {table}_local")
         with Proxy(cluster.shards[0].port) as proxy:
+            self.originals = [
+                Original(directory / host_name(number), number, url_of(proxy.port))
+                for number in range(ORIGINALS)
+            ]
+            for shard in cluster.shards:
+                for table in SHARED_TABLES + OWN_TABLES:
+                    shard.sql(f"TRUNCATE TABLE {table}_local")
             for original in self.originals:
                 original.run_hour(proxy)
 
@@ -149,13 +152,13 @@ class Fleet:
 
     def replay(self, numbers: range) -> list[list[str]]:
         requests = [
-            (insert.target, gzip.compress(original.rows_as(number, insert), 1))
+            (insert.target, gzip.compress(original.rows_as(number, insert), 1), GZIP)
             for step in range(PUSHES) for number in numbers
             for original in [self.originals[number % ORIGINALS]] for insert in original.pushes[step]
         ]
         wall_s, cpu_s = time.monotonic(), self.server_cpu_s()
         with ThreadPoolExecutor(CLIENTS) as clients:
-            list(clients.map(lambda each: self.post(*each, {"Content-Encoding": "gzip"}), requests))
+            list(clients.map(lambda each: self.post(*each), requests))
         wall_s = time.monotonic() - wall_s
         self.settle()
         cpu_s = self.server_cpu_s() - cpu_s
@@ -192,10 +195,10 @@ class Fleet:
             ["in bulk: server CPU a host-hour, s", f"{cpu_s / len(numbers):.3f}"],
         ]
 
-    def ask(self, *arguments: Word) -> tuple[Any, float, str]:
+    def ask(self, *arguments: Word, runs: int = QUERY_RUNS) -> tuple[Any, float, str]:
         """The answer, and the time of the quickest of a few runs, as a number and as text."""
         times = []
-        for _ in range(QUERY_RUNS):
+        for _ in range(runs):
             wall_s, cpu_s = time.monotonic(), self.server_cpu_s()
             answer = self.profctl.json(*arguments, "--fleet", self.cluster.url(), *RANGE)
             times.append((time.monotonic() - wall_s, self.server_cpu_s() - cpu_s))
@@ -242,13 +245,13 @@ def run(directory: Path) -> Report:
             "top --inclusive", "top --host host-000007", "diff label:version=1 label:version=2",
             "ps --failed --comm git",
         ):
-            table.append([query, fleet.ask(*query.split())[2]])
+            table.append([query, fleet.ask(*query.split(), runs=1)[2]])
     table.append(["this benchmark, wall s", f"{time.monotonic() - started_s:.0f}"])
     method = (
         f"{ORIGINALS} hosts of 64 busy CPUs are simulated, and profctl pushes each {PUSHES} times."
         " They give the sizes.\nThe other hosts are their requests again, under other names and"
         f" ids. {REPLAYED} are sent request for\nrequest by {CLIENTS} clients; the rest go in bulk,"
-        f" {BULK_HOSTS} hosts an insert, without frames and stacks.\nQuery times are the best of"
-        f" {QUERY_RUNS}, once merges have ended by themselves."
+        f" {BULK_HOSTS} hosts an insert, without frames and stacks.\nQueries run once merges have"
+        f" ended by themselves; those with a target are the best of {QUERY_RUNS}."
     )
     return Report(table, targets, [method])

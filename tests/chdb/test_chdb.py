@@ -109,7 +109,7 @@ def test_diff_by_label(fleet, local):
     assert [ours[side]["samples"] for side in "ab"] == [theirs[side]["samples"] for side in "ab"]
 
 
-@pytest.mark.parametrize("options", [(), ("--failed",), ("--failed", "--comm", "git")], ids=" ".join)
+@pytest.mark.parametrize("options", [(), ("--failed",), ("--failed", "--comm", "git")], ids=str)
 def test_processes(options, fleet, local):
     def listed(source):
         fields = ("host", "pid", "comm", "start", "exit_code")
