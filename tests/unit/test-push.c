@@ -71,7 +71,7 @@ static int server_send(void *destination, const Batch *batch, Error *error) {
     assert_string_equal(batch->labels, "role=web");
     assert_string_equal(profile_string(batch->profile, batch->profile->source.host), "web1");
     if (server->too_old)
-        return 1;
+        return (int)profile_totals(batch->profile).samples;
     uint64_t known = map_get(&server->digests, batch->sequence);
     if (known) {
         assert_int_equal(digest(batch->profile), known);
