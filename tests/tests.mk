@@ -44,9 +44,13 @@ CHDB := $(BUILD)/chdb/installed
 
 $(NODE_TOOLS): tests/readers/package.json tests/readers/package-lock.json
 $(CHDB): tests/chdb/package.json tests/chdb/package-lock.json
+$(NODE_TOOLS): NPM_VERB := ci
+# Its lock lists no other platform's engine, and `npm ci` insists on all of them.
+$(CHDB): NPM_VERB := install
 $(NODE_TOOLS) $(CHDB):
 	@mkdir -p $(@D) && cp $^ $(@D)
-	cd $(@D) && npm ci --cache ../cache/npm --ignore-scripts --no-audit --no-fund --loglevel=error
+	cd $(@D) && npm $(NPM_VERB) --cache ../cache/npm --ignore-scripts --no-audit --no-fund \
+		--loglevel=error
 	@touch $@
 
 # Unpacked, since installing it would add a user and a service. Its library is clickhouse-common.
