@@ -33,7 +33,6 @@ struct Http {
     CURL *curl;
     char detail[CURL_ERROR_SIZE];
     int64_t stall_ns; /* from the environment, or 0 */
-    uint64_t sent_bytes;
 };
 
 typedef struct Try {
@@ -55,10 +54,6 @@ void http_reply_done(HttpReply *reply) {
 
 const Url *http_url(const Http *http) {
     return &http->url;
-}
-
-uint64_t http_sent_bytes(const Http *http) {
-    return http->sent_bytes;
 }
 
 void http_escape(Buffer *out, const char *text) {
@@ -224,11 +219,8 @@ static int try_run(Try *try) {
     SET(http, XFERINFODATA, try);
 
     CURLcode code = http->lib.easy_perform(http->curl);
-    curl_off_t sent_bytes = 0;
-    GET(http, SIZE_UPLOAD_T, &sent_bytes);
     GET(http, RESPONSE_CODE, &reply->status);
     GET(http, RETRY_AFTER, &try->retry_after_seconds);
-    http->sent_bytes += sent_bytes;
 
     if (try->failure < 0)
         return try->failure;

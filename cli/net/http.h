@@ -54,8 +54,6 @@ DEFINE_CLEANUP(Http *, http_free)
 int http_post(Http *http, const HttpRequest *request, HttpReply *reply, Error *error);
 
 const Url *http_url(const Http *http);
-/* Of request bodies as they went out, over all tries. */
-uint64_t http_sent_bytes(const Http *http);
 /* Appends a server's text as one short line without secrets, for a message. Any text from a 2xx
  * reply must pass through here before it is shown. */
 void http_quote(const Http *http, Buffer *out, const char *text, size_t size);

@@ -101,10 +101,6 @@ const char *table_build_id(const Table *table) {
     return table_string(table, table->header.build_id);
 }
 
-const char *table_debug_link(const Table *table) {
-    return table_string(table, table->header.debug_link);
-}
-
 void table_trim(const Table *table) {
     (void)madvise(table->bytes, table->size_bytes, MADV_DONTNEED);
 }

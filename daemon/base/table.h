@@ -17,8 +17,7 @@ DEFINE_CLEANUP(Table *, table_free)
 
 const TableHeader *table_header(const Table *table);
 size_t table_size_bytes(const Table *table);
-const char *table_build_id(const Table *table);   /* in hex, or "" */
-const char *table_debug_link(const Table *table); /* the name of its debug file, or "" */
+const char *table_build_id(const Table *table); /* in hex, or "" */
 /* Gives back resident pages, where they can be read again from disk. */
 void table_trim(const Table *table);
 

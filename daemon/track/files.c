@@ -148,10 +148,6 @@ void claim_unref(Claim *claim) {
         files_drop_oldest_idle(file->files);
 }
 
-const char *claim_path(const Claim *claim) {
-    return claim->file->key->path;
-}
-
 static void claim_schedule(Claim *claim, const FileHint *hint) {
     claim->hint = *hint;
     if (claim->state == CLAIM_DUE)

@@ -34,7 +34,6 @@ const void *files_answer(Files *files, const FileAnswer *answer, int64_t wall_of
 
 void claim_ref(Claim *claim);
 void claim_unref(Claim *claim);
-const char *claim_path(const Claim *claim);
 /* An exec at @time_ns saw the file with this size and mtime, which holds if it changes before the
  * check. */
 void claim_witness(Claim *claim, int64_t time_ns, uint64_t size_bytes, int64_t mtime_ns);
