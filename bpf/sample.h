@@ -135,6 +135,7 @@ int on_sample(struct pt_regs *context) {
 
     record->user_size = size = at_most(size, capacity);
     if (flags == SAMPLE_COPY) {
+        bpf_probe_read_user(record->code, sizeof(record->code), (void *)user->ip);
         copy_stack(record, size, capacity);
     } else if (flags == SAMPLE_CALLCHAIN) {
         long chain_size =

@@ -45,6 +45,7 @@ typedef struct EventSample {
     const uint64_t *kernel;
     size_t kernel_depth;
     const uint64_t *registers; /* REGISTER_COUNT of them */
+    uint8_t code[SAMPLE_CODE_SIZE];
     uint64_t copy_address;
     const void *user; /* aligned to 8 bytes */
     size_t user_size;

@@ -180,7 +180,7 @@ static void deliver_queued(Capture *capture, int64_t until_ns, CaptureHandler ha
 }
 
 static EventSample decode_sample(const SampleRecord *record) {
-    return (EventSample){
+    EventSample sample = {
         .slot = record->cookie % SLOT_COUNT,
         .weight = record->weight,
         .period_ns = COOKIE_PERIOD_NS(record->cookie),
@@ -194,6 +194,8 @@ static EventSample decode_sample(const SampleRecord *record) {
         .user = record->user,
         .user_size = record->user_size,
     };
+    memcpy(sample.code, record->code, sizeof(sample.code));
+    return sample;
 }
 
 static Event decode_record(const Capture *capture, const RecordHeader *header) {

@@ -23,6 +23,8 @@
 #define CGROUP_NAME_SIZE 256
 /* General registers in DWARF order, then the program counter. */
 #define REGISTER_COUNT 17
+/* Enough of the code at the program counter to tell a prologue or an epilogue by. */
+#define SAMPLE_CODE_SIZE 32
 
 typedef enum RecordType {
     RECORD_FORK,
@@ -89,6 +91,7 @@ typedef struct SampleRecord {
     __u8 kernel_depth;
     char thread[COMM_SIZE];
     __u64 registers[REGISTER_COUNT];
+    __u8 code[SAMPLE_CODE_SIZE]; /* from the program counter on; zeroes if it could not be read */
     __u64 copy_address;
     __u32 user_size;
     __u32 unused;
