@@ -1,7 +1,19 @@
 """What a benchmark hands back: its figures, and how they stand against their targets."""
 
 from dataclasses import dataclass, field
-from typing import Sequence
+from statistics import median
+from typing import Iterable, Sequence
+
+
+class Spread:
+    """One figure, measured repeatedly. It formats as "median (least to greatest)"."""
+
+    def __init__(self, values: Iterable[float]) -> None:
+        self.values = sorted(values)
+        self.median = median(self.values)
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.median:{spec}} ({self.values[0]:{spec}} to {self.values[-1]:{spec}})"
 
 
 @dataclass
