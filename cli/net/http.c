@@ -42,7 +42,6 @@ typedef struct Try {
     Error *error;
     int64_t stall_ns, moved_ns; /* the limit, and when bytes last moved */
     curl_off_t moved_bytes, retry_after_seconds;
-    uint64_t reply_bytes;
     int failure;    /* of the reply's reader; @error is set */
     bool cut;       /* a refusal's text was too long to keep */
     bool transient; /* another try may succeed */
@@ -86,16 +85,12 @@ static bool is_success(long status) {
 }
 
 static int take_reply(Try *try, const char *data, size_t size) {
-    const HttpRequest *request = try->request;
-    uint64_t limit_bytes = request->reply_bytes_max ?: REPLY_BYTES;
-    try->reply_bytes += size;
-    if (try->reply_bytes > limit_bytes)
+    uint64_t limit_bytes = try->request->reply_bytes_max ?: REPLY_BYTES;
+    if (try->reply->body.n + size > limit_bytes)
         return error_with_cure(try->error, -EMSGSIZE,
                                "Ask for less, and check that the URL names the right server.",
                                "the reply from %s is longer than %s", try->http->url.text,
                                units_size(limit_bytes).text);
-    if (request->sink)
-        return request->sink(request->userdata, data, size, try->error);
     buffer_append(&try->reply->body, data, size);
     return 0;
 }
@@ -105,7 +100,7 @@ static size_t on_data(char *data, _unused_ size_t one, size_t size, void *userda
     HttpReply *reply = try->reply;
     GET(try->http, RESPONSE_CODE, &reply->status);
     if (is_success(reply->status))
-        try->failure = MIN(take_reply(try, data, size), 0);
+        try->failure = take_reply(try, data, size);
     else {
         size_t room = REFUSAL_BYTES_MAX - reply->body.n;
         buffer_append(&reply->body, data, MIN(size, room));
@@ -195,7 +190,7 @@ static int explain_transfer(Try *try, CURLcode code) {
             units_span(try->stall_ns * (code == CURLE_OPERATION_TIMEDOUT ? STALLS_PER_TRY : 1))
                 .text);
 
-    try->transient = !timed_out && !(try->request->sink && try->reply_bytes > 0);
+    try->transient = !timed_out;
     if (timed_out || code == CURLE_COULDNT_CONNECT || request_bytes == 0)
         return error_with_cure(try->error, -EHOSTUNREACH,
                                "Check the host and port, and that the server is running.",
@@ -245,7 +240,7 @@ static int try_until_done(const Try *fresh) {
     for (unsigned tries = 1;; tries++) {
         Try try = *fresh;
         int r = try_run(&try);
-        if (r >= 0 || !try.transient || try.request->once || tries == TRIES_MAX ||
+        if (r >= 0 || !try.transient || tries == TRIES_MAX ||
             try.retry_after_seconds > RETRY_AFTER_SECONDS_MAX)
             return r;
         back_off(tries, try.retry_after_seconds);
@@ -272,7 +267,6 @@ static struct curl_slist *make_headers(const Http *http, const HttpRequest *requ
 }
 
 int http_post(Http *http, const HttpRequest *request, HttpReply *reply, Error *error) {
-    _cleanup_(http_reply_done) HttpReply unwanted = {0};
     _cleanup_array_ Buffer packed = {0};
     if (request->gzip)
         encoding_gzip(&packed, request->body, request->body_bytes);
@@ -283,10 +277,8 @@ int http_post(Http *http, const HttpRequest *request, HttpReply *reply, Error *e
     SET(http, HTTPHEADER, headers);
     SET(http, POSTFIELDSIZE_LARGE, (curl_off_t)(request->gzip ? packed.n : request->body_bytes));
     SET(http, POSTFIELDS, request->gzip ? packed.items : request->body ?: "");
-    /* libcurl itself repeats a request if a connection that it kept turns out dead. */
-    SET(http, FRESH_CONNECT, (long)request->once);
-    int r = try_until_done(
-        &(Try){.http = http, .request = request, .reply = reply ?: &unwanted, .error = error});
+    int r =
+        try_until_done(&(Try){.http = http, .request = request, .reply = reply, .error = error});
     SET(http, HTTPHEADER, NULL);
     http->lib.slist_free_all(headers);
     return r;

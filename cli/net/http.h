@@ -1,5 +1,6 @@
 /* POST requests to one server, over one connection that is kept. Redirects are not followed, and
- * TLS is always verified: against $SSL_CERT_FILE or $SSL_CERT_DIR if set, else the system's CAs. */
+ * TLS is always verified: $SSL_CERT_FILE and $SSL_CERT_DIR each replace that one place of the
+ * system's CAs. */
 #pragma once
 
 #include "base/memory.h"
@@ -8,24 +9,16 @@
 
 typedef struct Http Http;
 
-/* Takes the next bytes of a 2xx reply. A negative errno, with @error set, ends the request. */
-typedef int HttpSink(void *userdata, const char *data, size_t size, Error *error);
-
+/* The server may get it several times, also after acting on it. */
 typedef struct HttpRequest {
     const char *path;         /* after Url.base, with the query: "/?a=b"; see http_escape() */
     const char *content_type; /* NULL: application/octet-stream */
     const void *body;
     size_t body_bytes;
     bool gzip; /* compress the body */
-    /* Never repeat it. Otherwise the server may get it several times, also after acting on it. */
-    bool once;
     /* Whether a 500 with this text is worth another try; without it, none is. A 408, 429, 502, 503
      * or 504 always is, like a connection that fails. A stall is not. */
     bool (*transient)(const char *text);
-    /* Without a sink, HttpReply.body gets the reply. Once a sink has had bytes, there is no retry.
-     */
-    HttpSink *sink;
-    void *userdata;
     uint64_t reply_bytes_max; /* after decompression; 0: 1 MiB */
     /* How long the server may be silent; 0: 30 s. $PROFD_HTTP_TIMEOUT, a duration, overrides it. */
     int64_t stall_ns;
@@ -49,7 +42,7 @@ DEFINE_CLEANUP(Http *, http_free)
  *   -ETIMEDOUT     the server stalled       -ECONNRESET    the reply was lost or cut
  *   -EACCES        401 or 403               -EBUSY         429
  *   -EMSGSIZE      the reply is too long    -EREMOTEIO     any other status: see @reply
- * or what the sink returned. @reply may be NULL; else it starts as zeroes or as an earlier reply,
+ * @reply starts as zeroes or as an earlier reply,
  * and needs http_reply_done() whatever the result. */
 int http_post(Http *http, const HttpRequest *request, HttpReply *reply, Error *error);
 
