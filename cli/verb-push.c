@@ -2,6 +2,7 @@
 
 #include "base/config.h"
 #include "client.h"
+#include "export/pprof.h"
 #include "net/push.h"
 #include "net/url.h"
 #include "verb.h"
@@ -46,9 +47,14 @@ static void print_outcome(const Invocation *invocation, const Push *push, bool f
                push->url);
 }
 
+static void write_pprof(FILE *out, const Profile *profile) {
+    pprof_encode(out, profile, &(PprofOptions){.without_ids = true});
+}
+
 static int serve(const Invocation *invocation, const Config *config, Push *push, Error *error) {
     const char *session = invocation->read.selection.session;
-    DestinationOptions options = {push->url, config->push_credentials, invocation->push.cluster};
+    DestinationOptions options = {push->url, config->push_credentials, invocation->push.cluster,
+                                  write_pprof};
     int r = push->type->open(&options, &push->destination, error);
     if (r < 0) {
         if (push->database && !session)

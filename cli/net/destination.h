@@ -5,11 +5,15 @@
 #include "base/log.h"
 #include "net/batch.h"
 
+/* Writes uncompressed pprof, with no labels for pids or tids. */
+typedef void PprofWriter(FILE *out, const Profile *profile);
+
 /* All is borrowed, and outlasts the destination. */
 typedef struct DestinationOptions {
     const char *url;
     const char *credentials; /* PushCredentials=, or NULL */
     const char *cluster;     /* --cluster, or NULL */
+    PprofWriter *write_pprof;
 } DestinationOptions;
 
 typedef struct DestinationType {

@@ -5,8 +5,6 @@
 #include <xxhash.h>
 
 #include "base/text.h"
-#include "export/json.h"
-#include "export/pprof.h"
 #include "net/encoding.h"
 #include "profile/build.h"
 
@@ -59,8 +57,8 @@ static uint32_t copy_stack(Profile *to, const Profile *from, const ProfileStack 
 }
 
 /* Its contexts say nothing but the period: the server would make a series of every sample label. */
-void pyroscope_series_pprof(Buffer *out, const Batch *batch, const ProfileSample *samples, size_t n,
-                            ProfileSpan span) {
+void pyroscope_series_pprof(Buffer *out, PprofWriter *write_pprof, const Batch *batch,
+                            const ProfileSample *samples, size_t n, ProfileSpan span) {
     const Profile *from = batch->profile;
     _cleanup_(profile_freep) Profile *part = profile_new();
     part->source = (ProfileSource){
@@ -91,7 +89,7 @@ void pyroscope_series_pprof(Buffer *out, const Batch *batch, const ProfileSample
     FILE *stream = open_memstream(&bytes, &size);
     if (!stream)
         abort(); /* out of memory */
-    pprof_encode(stream, part, &(PprofOptions){.without_ids = true});
+    write_pprof(stream, part);
     fclose(stream);
     buffer_append(out, bytes, size);
 }
@@ -105,9 +103,10 @@ static bool add_label(LabelList *list, const char *name, const char *value) {
         return false;
     char text[LABEL_VALUE_BYTES_MAX + 1];
     text_escape_into(text, sizeof(text), value);
-    buffer_printf(list->out, "%s{\"name\":\"%s\",\"value\":", list->n++ > 0 ? "," : "", name);
-    json_quote(list->out, text);
-    buffer_puts(list->out, "}");
+    buffer_printf(list->out, "%s{\"name\":\"%s\",\"value\":\"", list->n++ > 0 ? "," : "", name);
+    for (const char *c = text; *c; c++) /* all of it is printable */
+        buffer_printf(list->out, "%s%c", strchr("\"\\", *c) ? "\\" : "", *c);
+    buffer_puts(list->out, "\"}");
     return true;
 }
 

@@ -28,6 +28,7 @@
 typedef struct Pyroscope {
     Credentials *credentials;
     Http *http;
+    PprofWriter *write_pprof;
     int64_t oldest_ns; /* the server has said that it takes nothing from before this */
     bool labels_warned;
 } Pyroscope;
@@ -57,6 +58,7 @@ static int pyroscope_open(const DestinationOptions *options, void **ret, Error *
         return error_with_cure(error, -EINVAL, "Leave it out.",
                                "--cluster is for ClickHouse, not %s", url.text);
     Pyroscope *pyroscope = NEW(Pyroscope);
+    pyroscope->write_pprof = options->write_pprof;
     r = credentials_load(options->credentials, &pyroscope->credentials, error);
     if (r >= 0)
         r = http_new(&url, pyroscope->credentials, &pyroscope->http, error);
@@ -126,7 +128,8 @@ static size_t encode_piece(const Sending *sending, Buffer *pprof, const ProfileS
                         sending->window.until_ns + (int64_t)offset_ms * NS_PER_MS};
     for (n = MIN(n, PROFILE_SAMPLES_MAX);; n /= 2) {
         pprof->n = 0;
-        pyroscope_series_pprof(pprof, sending->batch, samples, n, span);
+        pyroscope_series_pprof(pprof, sending->pyroscope->write_pprof, sending->batch, samples, n,
+                               span);
         if (pprof->n <= PROFILE_BYTES_MAX || n == 1)
             return n;
     }
