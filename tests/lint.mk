@@ -15,7 +15,7 @@ $(BUILD)/lint/%.tidy: % .clang-tidy | $(if $(wildcard bpf/*.c),$(SKELETON))
 	@$(CLANG) $(TIDY_FLAGS) -MM -MP -MT $@ -MF $@.d $<
 	@touch $@
 
-LINTERS := lint-format lint-shell lint-python lint-js lint-tidy
+LINTERS := lint-format lint-shell lint-python lint-js lint-includes lint-symbols lint-tidy
 .PHONY: run-lint $(LINTERS)
 run-lint:
 	@$(MAKE) --keep-going --output-sync $(LINTERS)
@@ -24,6 +24,13 @@ lint-format:
 	@echo clang-format && clang-format --dry-run -Werror $(call sources,c cc h)
 
 lint-tidy: $(TIDY_STAMPS)
+
+lint-includes:
+	tests/structure.py includes
+
+PROGRAM_OBJECTS = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter cli/% daemon/%,$(call sources,c)))
+lint-symbols: $(PROGRAM_OBJECTS)
+	@echo tests/structure.py symbols && tests/structure.py symbols $^
 
 lint-shell:
 	shellcheck .ci/run $(call sources,sh bash) packaging/debian/profd.p*
