@@ -34,8 +34,7 @@ static bool table_is_valid(const Table *table) {
            array_fits(table, header->strings, 1) && header->segments.count <= TABLE_SEGMENTS_MAX &&
            header->row_addresses.count == header->row_rules.count && header->rules.count > 0 &&
            ITEMS(table, rules, TableRule)[0].cfa == TABLE_CFA_NONE &&
-           header->build_id < header->strings.count && header->debug_link < header->strings.count &&
-           ITEMS(table, strings, char)[0] == '\0' &&
+           header->build_id < header->strings.count && ITEMS(table, strings, char)[0] == '\0' &&
            ITEMS(table, strings, char)[header->strings.count - 1] == '\0';
 }
 

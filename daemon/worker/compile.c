@@ -142,7 +142,6 @@ int compile_table(const Image *image, const Image *debug, int out_fd, Error *err
                          image->header.e_machine, image->word_size * 8U);
 
     _cleanup_(draft_clear) Draft draft = {.rules = rules_new(), .strings = names_new()};
-    uint32_t crc = 0;
     draft.header = (TableHeader){
         .magic = TABLE_MAGIC,
         .version = TABLE_VERSION,
@@ -151,7 +150,6 @@ int compile_table(const Image *image, const Image *debug, int out_fd, Error *err
         .return_register = machine->return_register,
     };
     draft.header.build_id = names_add(&draft.strings, image->build_id);
-    draft.header.debug_link = names_add(&draft.strings, image_debug_link(image, &crc));
 
     int r = draft_add_segments(&draft, image, error);
     if (r < 0)

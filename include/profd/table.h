@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #define TABLE_MAGIC UINT32_C(0x62617470) /* "ptab" */
-#define TABLE_VERSION 1
+#define TABLE_VERSION 2
 
 /* x86-64 has 16 general registers and a column for the return address. */
 #define TABLE_REGISTER_COUNT 17
@@ -32,16 +32,16 @@ typedef struct TableHeader {
     uint8_t word_size;       /* 8, or 4 for a 32-bit program */
     uint8_t return_register; /* the column of the return address */
     uint8_t bucket_shift;
-    uint8_t unused;
-    uint32_t build_id, debug_link; /* offsets in @strings */
-    TableArray segments;           /* TableSegment */
-    TableArray row_addresses;      /* uint32_t, ascending; a row lasts until the next */
-    TableArray row_rules;          /* uint16_t, an index in @rules for each row */
-    TableArray rules;              /* TableRule */
-    TableArray saves;              /* TableSave */
-    TableArray functions;          /* TableFunction, ascending and disjoint */
-    TableArray buckets;            /* TableBucket; may be empty */
-    TableArray strings;            /* char; it begins and ends with a NUL */
+    uint8_t unused[5];
+    uint32_t build_id;        /* an offset in @strings */
+    TableArray segments;      /* TableSegment */
+    TableArray row_addresses; /* uint32_t, ascending; a row lasts until the next */
+    TableArray row_rules;     /* uint16_t, an index in @rules for each row */
+    TableArray rules;         /* TableRule */
+    TableArray saves;         /* TableSave */
+    TableArray functions;     /* TableFunction, ascending and disjoint */
+    TableArray buckets;       /* TableBucket; may be empty */
+    TableArray strings;       /* char; it begins and ends with a NUL */
 } TableHeader;
 
 typedef struct TableSegment {
