@@ -34,12 +34,14 @@ typedef struct Function {
 /* Time spent at a place: in a call to @callee or, if that is PROFILE_NONE, in the place itself. */
 typedef struct Cost {
     uint32_t function, place, callee;
+    uint32_t rank; /* of the place */
     uint64_t calls, samples;
 } Cost;
 
 typedef struct Position {
     uint64_t address;
     uint32_t line, function;
+    uint32_t rank; /* among the places, whose indexes depend on when their lines were added */
 } Position;
 
 typedef struct Callgrind {
@@ -48,6 +50,7 @@ typedef struct Callgrind {
     bool compress;
     Labels labels;
     Position *positions; /* by place */
+    uint32_t n_positions;
     ARRAY(Function) functions;
     ARRAY(Cost) costs;
     Map with_file;            /* from object and name to a frame + 1 whose file is known */
@@ -97,14 +100,10 @@ static uint32_t distinct_name(Callgrind *graph, const CallPlace *place, uint32_t
     return name;
 }
 
-static const ProfileLine *own_line(const Profile *profile, const ProfileFrame *frame) {
-    return &profile->lines.items[frame->first_line + frame->n_lines - 1];
-}
-
 static void note_files(Callgrind *graph) {
     for (size_t i = 0; i < graph->profile->frames.n; i++) {
         const ProfileFrame *frame = &graph->profile->frames.items[i];
-        const ProfileLine *line = own_line(graph->profile, frame);
+        const ProfileLine *line = profile_own_line(graph->profile, frame);
         if (line->file)
             map_put(&graph->with_file, pair(frame->object, line->function), i + 1);
     }
@@ -116,7 +115,8 @@ static StringId place_file(const Callgrind *graph, const CallPlace *place) {
     if (place->line->file || place->mark || found == 0)
         return place->line->file;
     const ProfileFrame *other = &graph->profile->frames.items[found - 1];
-    return other->function == place->frame->function ? own_line(graph->profile, other)->file : 0;
+    return other->function == place->frame->function ? profile_own_line(graph->profile, other)->file
+                                                     : 0;
 }
 
 static uint32_t find_function(Callgrind *graph, const CallPlace *place) {
@@ -146,14 +146,16 @@ static void add_place(const CallPlace *place, void *userdata) {
     Function *function = &graph->functions.items[index];
     if (line != 0 && (function->line == 0 || line < function->line))
         function->line = line;
-    graph->positions[place->index] = (Position){place->frame->address, line, index};
+    graph->positions[place->index] =
+        (Position){place->frame->address, line, index, graph->n_positions++};
 }
 
 static void add_cost(Callgrind *graph, uint32_t place, uint32_t callee, uint64_t calls,
                      uint64_t samples) {
     uint64_t found = map_get(&graph->by_edge, pair(place, callee));
     if (found == 0) {
-        Cost cost = {graph->positions[place].function, place, callee, 0, 0};
+        const Position *position = &graph->positions[place];
+        Cost cost = {position->function, place, callee, position->rank, 0, 0};
         found = ARRAY_PUSH(graph->costs, cost) + 1;
         map_put(&graph->by_edge, pair(place, callee), found);
     }
@@ -185,7 +187,7 @@ static void add_stacks(Callgrind *graph) {
 static int cost_compare(const void *a, const void *b) {
     const Cost *x = a, *y = b;
     return COMPARE(x->function, y->function)
-               ?: COMPARE(x->place, y->place) ?: COMPARE(x->callee, y->callee);
+               ?: COMPARE(x->rank, y->rank) ?: COMPARE(x->callee, y->callee);
 }
 
 static void write_name(Callgrind *graph, const char *key, NameKind kind, uint32_t label) {

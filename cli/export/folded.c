@@ -1,5 +1,5 @@
 /* Folded stacks: "comm;outermost;...;innermost COUNT", one line for each distinct text, in the
- * order in which they were first seen. */
+ * order of their first stacks. */
 #include <sys/random.h>
 #include <xxhash.h>
 
@@ -8,6 +8,7 @@
 #include "export/calls.h"
 #include "export/formats.h"
 #include "export/print.h"
+#include "profile/order.h"
 
 typedef struct Line {
     uint32_t comm; /* a label */
@@ -74,18 +75,17 @@ static Line *find_line(Folded *folded, uint32_t comm, uint32_t stack) {
 static void add_samples(Folded *folded) {
     const Profile *profile = folded->profile;
     _cleanup_free_ uint32_t *comms = xcalloc(profile->strings.n, sizeof(*comms));
-    /* A stack seldom occurs under two comms, so remembering its last line saves most walks. */
-    _cleanup_free_ uint32_t *last_line = xcalloc(profile->stacks.n, sizeof(*last_line));
-    ARRAY_FOREACH(sample, profile->samples) {
+    _cleanup_free_ uint32_t *order = order_samples_by_stack(profile);
+    Line *line = NULL;
+    for (size_t i = 0, stack = SIZE_MAX; i < profile->samples.n; i++) {
+        const ProfileSample *sample = &profile->samples.items[order[i]];
         StringId comm = profile->contexts.items[sample->context].comm;
         if (comms[comm] == 0)
             comms[comm] = comm_label(folded, comm);
-        uint32_t *last = &last_line[sample->stack];
-        if (*last == 0 || folded->lines.items[*last - 1].comm != comms[comm]) {
-            const Line *line = find_line(folded, comms[comm], sample->stack);
-            *last = line - folded->lines.items + 1;
-        }
-        folded->lines.items[*last - 1].count += sample->count;
+        if (!line || stack != sample->stack || line->comm != comms[comm])
+            line = find_line(folded, comms[comm], sample->stack);
+        stack = sample->stack;
+        line->count += sample->count;
     }
 }
 

@@ -10,6 +10,7 @@
 #include "export/calls.h"
 #include "export/formats.h"
 #include "export/summary.h"
+#include "profile/order.h"
 
 /* The format's field numbers, by message. */
 enum {
@@ -290,18 +291,19 @@ static uint32_t label_set(Pprof *pprof, const ProfileContext *context) {
 static void add_up(Pprof *pprof) {
     const Profile *profile = pprof->profile;
     _cleanup_free_ uint32_t *sets = xcalloc(profile->contexts.n, sizeof(*sets)); /* + 1 */
-    _cleanup_(map_clear) Map known = {0};
-    ARRAY_FOREACH(sample, profile->samples) {
+    /* By a number in @sets, and also + 1. */
+    _cleanup_free_ uint32_t *last_row = xcalloc(profile->contexts.n + 2, sizeof(*last_row));
+    _cleanup_free_ uint32_t *order = order_samples_by_stack(profile);
+    for (size_t i = 0; i < profile->samples.n; i++) {
+        const ProfileSample *sample = &profile->samples.items[order[i]];
         uint32_t *set = &sets[sample->context];
         if (*set == 0)
             *set = label_set(pprof, &profile->contexts.items[sample->context]) + 1;
-        uint64_t found = map_get(&known, pair(*set, sample->stack));
-        if (found == 0) {
-            found = ARRAY_PUSH(pprof->rows, (Row){.labels = *set - 1, .stack = sample->stack}) + 1;
-            map_put(&known, pair(*set, sample->stack), found);
-        }
-        pprof->rows.items[found - 1].weight.samples += sample->count;
-        pprof->rows.items[found - 1].weight.ns += profile_sample_ns(profile, sample);
+        uint32_t *last = &last_row[*set];
+        if (*last == 0 || pprof->rows.items[*last - 1].stack != sample->stack)
+            *last = ARRAY_PUSH(pprof->rows, (Row){.labels = *set - 1, .stack = sample->stack}) + 1;
+        pprof->rows.items[*last - 1].weight.samples += sample->count;
+        pprof->rows.items[*last - 1].weight.ns += profile_sample_ns(profile, sample);
     }
 }
 

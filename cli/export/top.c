@@ -236,10 +236,11 @@ static void count_blocks(Counter *counter) {
             count_block_names(counter, names, weights[names]);
 }
 
+/* Two processes can have one name, so only rows that read the same are left equal. */
 static int self_compare(const void *a, const void *b) {
     const TopRow *x = a, *y = b;
-    return COMPARE(y->self_ns, x->self_ns)
-               ?: COMPARE(y->total_ns, x->total_ns) ?: strcmp(x->name, y->name);
+    int order = COMPARE(y->self_ns, x->self_ns) ?: COMPARE(y->total_ns, x->total_ns);
+    return order ?: strcmp(x->name, y->name) ?: COMPARE(y->self_samples, x->self_samples);
 }
 
 static int total_compare(const void *a, const void *b) {

@@ -36,7 +36,6 @@ static const Runtime RUNTIMES[] = {
 /* A file, or all the code that one runtime has compiled. */
 typedef struct Row {
     const ProfileObject *object;
-    const char *path;       /* breaks ties, so that a snapshot lists the same rows as its source */
     const Runtime *runtime; /* of JIT code */
     uint64_t self_samples, total_samples;
     const ProfileSample *last; /* that was counted in @total_samples */
@@ -78,13 +77,12 @@ static Row *tally_row(Tally *tally, const ProfileObject *object, uint32_t contex
     }
     uint64_t number = map_get(&tally->by_key, key);
     if (number == 0) {
-        number = ARRAY_PUSH(tally->rows, (Row){.object = object,
-                                               .path = profile_string(profile, object->path),
-                                               .runtime = runtime}) +
-                 1;
+        number = ARRAY_PUSH(tally->rows, (Row){.object = object, .runtime = runtime}) + 1;
         map_put(&tally->by_key, key, number);
     }
-    return &tally->rows.items[number - 1];
+    Row *row = &tally->rows.items[number - 1];
+    row->object = MIN(row->object, object); /* of several, whichever sample comes first */
+    return row;
 }
 
 static void tally_sample(Tally *tally, const ProfileSample *sample) {
@@ -105,8 +103,9 @@ static void tally_sample(Tally *tally, const ProfileSample *sample) {
 
 static int compare_rows(const void *left, const void *right) {
     const Row *a = left, *b = right;
-    return COMPARE(b->self_samples, a->self_samples)     ?:
-           COMPARE(b->total_samples, a->total_samples) ?: strcmp(a->path, b->path) ?: COMPARE(a->object, b->object);
+    int order = COMPARE(b->self_samples, a->self_samples);
+    order = order ?: COMPARE(b->total_samples, a->total_samples);
+    return order ?: COMPARE((uintptr_t)a->runtime, (uintptr_t)b->runtime) ?: COMPARE(a->object, b->object);
 }
 
 static Rows count_rows(const Profile *profile) {

@@ -22,6 +22,6 @@ uint32_t profile_intern_context(Profile *profile, ProfileContext context);
 uint32_t profile_add_process(Profile *profile, ProfileProcess process);
 void profile_add_sample(Profile *profile, ProfileSample sample);
 
-/* Sorts samples and processes by time, and links each process to its parent.
- * This changes the indexes of processes. False if parents formed a cycle, which is then cut. */
+/* Puts all in the order of order.h, and links each process to its parent. This changes every index,
+ * and only text is interned after it. False if parents formed a cycle, which is then cut. */
 bool profile_finish(Profile *profile);

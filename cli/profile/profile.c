@@ -10,6 +10,7 @@
 #include "base/map.h"
 #include "profile/build.h"
 #include "profile/jit-name.h"
+#include "profile/order.h"
 
 struct ProfileIndex {
     uint64_t seed;
@@ -46,6 +47,14 @@ Profile *profile_new(void) {
     return profile;
 }
 
+/* All but the strings, which alone keep their indexes in a finished profile. */
+static void index_forget(struct ProfileIndex *index) {
+    map_clear(&index->objects);
+    map_clear(&index->frames);
+    map_clear(&index->stacks);
+    map_clear(&index->contexts);
+}
+
 void profile_free(Profile *profile) {
     if (!profile)
         return;
@@ -66,10 +75,7 @@ void profile_free(Profile *profile) {
     free(profile->comments.items);
     free(profile->inclusive.items);
     map_clear(&profile->index->strings);
-    map_clear(&profile->index->objects);
-    map_clear(&profile->index->frames);
-    map_clear(&profile->index->stacks);
-    map_clear(&profile->index->contexts);
+    index_forget(profile->index);
     free(profile->index);
     free(profile);
 }
@@ -107,15 +113,11 @@ static StringId frame_placeholder(Profile *profile, const ProfileFrame *frame) {
     return profile_intern(profile, name);
 }
 
-static const ProfileLine *frame_own_line(const Profile *profile, const ProfileFrame *frame) {
-    return &profile->lines.items[frame->first_line + frame->n_lines - 1];
-}
-
 static bool frame_equal(const Profile *profile, uint32_t index, const ProfileFrame *frame,
                         StringId name) {
     const ProfileFrame *known = &profile->frames.items[index];
     return known->object == frame->object && known->address == frame->address &&
-           frame_own_line(profile, known)->function == name;
+           profile_own_line(profile, known)->function == name;
 }
 
 /* Fills in what the runtime's name for the code says. */
@@ -145,7 +147,7 @@ uint32_t profile_intern_frame(Profile *profile, ProfileFrame frame, const Profil
                             profile->frames.n, frame_equal(profile, at, &frame, own.function));
     if (index == profile->frames.n)
         ARRAY_PUSH(profile->frames, frame);
-    else if (own.file == 0 || frame_own_line(profile, &profile->frames.items[index])->file != 0)
+    else if (own.file == 0 || profile_own_line(profile, &profile->frames.items[index])->file != 0)
         return index;
 
     profile->frames.items[index].first_line = profile->lines.n;
@@ -202,53 +204,6 @@ void profile_add_sample(Profile *profile, ProfileSample sample) {
     ARRAY_PUSH(profile->samples, sample);
 }
 
-static int sample_compare(const void *a, const void *b) {
-    const ProfileSample *x = a, *y = b;
-    return COMPARE(x->time_ns, y->time_ns)
-               ?: COMPARE(x->context, y->context) ?: COMPARE(x->stack, y->stack);
-}
-
-static void samples_sort(Profile *profile) {
-    for (size_t i = 1; i < profile->samples.n; i++)
-        if (profile->samples.items[i].time_ns < profile->samples.items[i - 1].time_ns) {
-            ARRAY_SORT(profile->samples, sample_compare);
-            return;
-        }
-}
-
-static int process_compare(const void *a, const void *b) {
-    const ProfileProcess *x = a, *y = b;
-    return COMPARE(x->start_ns, y->start_ns) ?: COMPARE(x->id, y->id);
-}
-
-static int block_compare(const void *a, const void *b) {
-    const ProfileBlock *x = a, *y = b;
-    return COMPARE(x->start_ns, y->start_ns) ?: COMPARE(x->depth, y->depth) ?: COMPARE(x->process, y->process) ?: COMPARE(x->tid, y->tid);
-}
-
-static void processes_sort(Profile *profile) {
-    /* Until they are linked, @parent remembers where each one was. */
-    for (size_t i = 0; i < profile->processes.n; i++)
-        profile->processes.items[i].parent = i;
-    ARRAY_SORT(profile->processes, process_compare);
-    _cleanup_free_ uint32_t *moved = xcalloc(profile->processes.n, sizeof(*moved));
-    for (size_t i = 0; i < profile->processes.n; i++)
-        moved[profile->processes.items[i].parent] = i;
-
-    ARRAY_FOREACH(block, profile->blocks)
-        block->process = moved[block->process];
-    ARRAY_SORT(profile->blocks, block_compare);
-
-    map_clear(&profile->index->contexts);
-    for (size_t i = 0; i < profile->contexts.n; i++) {
-        ProfileContext *context = &profile->contexts.items[i];
-        if (context->process != PROFILE_NONE)
-            context->process = moved[context->process];
-        (void)INTERN(&profile->index->contexts, profile_hash(profile, context, CONTEXT_BYTES), i,
-                     false);
-    }
-}
-
 static bool processes_link(Profile *profile) {
     ProfileProcess *processes = profile->processes.items;
     size_t n = profile->processes.n;
@@ -288,8 +243,8 @@ static void waits_list(Profile *profile) {
 }
 
 bool profile_finish(Profile *profile) {
-    samples_sort(profile);
-    processes_sort(profile);
+    index_forget(profile->index);
+    order_profile(profile);
     bool acyclic = processes_link(profile);
     waits_list(profile);
     return acyclic;

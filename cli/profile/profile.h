@@ -152,6 +152,12 @@ static inline const char *profile_string(const Profile *profile, StringId id) {
     return profile->strings.items[id];
 }
 
+/* That of the frame's own function, in which any others are inlined. */
+static inline const ProfileLine *profile_own_line(const Profile *profile,
+                                                  const ProfileFrame *frame) {
+    return &profile->lines.items[frame->first_line + frame->n_lines - 1];
+}
+
 static inline int64_t profile_sample_ns(const Profile *profile, const ProfileSample *sample) {
     return (int64_t)sample->count * profile->contexts.items[sample->context].period_ns;
 }

@@ -20,10 +20,10 @@ static void folded_merges_equal_text_and_marks_frames(_unused_ void **state) {
     sketch_sample(profile, 0, 3, 1, "");
     sketch_sample(profile, 0, 4, 1, SKETCH_HOSTILE "|x 12");
     _cleanup_free_ char *text = finish(profile, "folded");
-    assert_string_equal(text, "a\\x3bb;main;f;tiny;read_[k] 5\n"
-                              "a\\x3bb;[truncated];app+0x3f00 1\n"
-                              "a\\x3bb;[no stack] 1\n"
-                              "a\\x3bb;a\"b\\c\\x0ad\\x3b\\x1b[2J</script>\\xff;x\\x2012 1\n");
+    assert_string_equal(text, "a\\x3bb;[no stack] 1\n"
+                              "a\\x3bb;a\"b\\c\\x0ad\\x3b\\x1b[2J</script>\\xff;x\\x2012 1\n"
+                              "a\\x3bb;main;f;tiny;read_[k] 5\n"
+                              "a\\x3bb;[truncated];app+0x3f00 1\n");
 }
 
 static void callgrind_has_lines_and_inlined_calls(_unused_ void **state) {
@@ -58,10 +58,10 @@ static void callgrind_keeps_a_function_whole_where_lines_are_missing(_unused_ vo
 
 static void callgrind_keeps_namesakes_apart(_unused_ void **state) {
     _cleanup_(profile_freep) Profile *profile = one_process("app");
-    sketch_sample(profile, 0, 0, 3, "f|f@/a/x.so|f@/b/x.so|(1) g|" SKETCH_HOSTILE);
+    sketch_sample(profile, 0, 0, 3, "f|f@/x/x.so|f@/y/x.so|(1) g|" SKETCH_HOSTILE);
     _cleanup_free_ char *text = finish(profile, "callgrind");
-    assert_contains(text, "cob=/a/x.so\ncfl=???\ncfn=f (in x.so)\ncalls=3 0x6600 0\n0x6601 0 3\n");
-    assert_contains(text, "cob=/b/x.so\ncfl=???\ncfn=f (in x.so) #5\ncalls=3 0x6600 0\n");
+    assert_contains(text, "cob=/x/x.so\ncfl=???\ncfn=f (in x.so)\ncalls=3 0x6600 0\n0x6601 0 3\n");
+    assert_contains(text, "cob=/y/x.so\ncfl=???\ncfn=f (in x.so) #7\ncalls=3 0x6600 0\n");
     assert_contains(text, "\nfn=\\x281) g\n");
     assert_contains(text, "\nfn=a\"b\\c\\x0ad;\\x1b[2J</script>\\xff\n");
 }

@@ -4,6 +4,8 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "export/diff.h"
+#include "export/export.h"
 #include "profile/build.h"
 #include "profile/snapshot.h"
 #include "select-fixture.h"
@@ -156,6 +158,78 @@ static void a_session_reads_back_with_its_lines(void **state) {
     assert_sql(&snapshot, "SELECT session, host, sum(count) FROM samples", "build|web1|13");
     assert_sql(&snapshot, "PRAGMA journal_mode; PRAGMA integrity_check", "delete ok");
     free(snapshot.answer);
+}
+
+/* A format and then every report, under one name for the source. */
+static char *all_output(Selection selection, const char *only_format, size_t *ret_size) {
+    selection.want_samples = true;
+    Profile *loaded = NULL;
+    assert_int_equal(selection_load(&selection, &loaded, NULL), 0);
+    _cleanup_profile_ Profile *p = loaded;
+    p->source.kind = "file";
+    p->source.name = p->source.session = 0;
+
+    char *bytes = NULL;
+    FILE *out = open_memstream(&bytes, ret_size);
+    for (const ExportFormat *format = export_formats; format->name; format++)
+        if (streq(format->name, only_format))
+            format->write(out, p, &(ExportOptions){0});
+    for (TopKey key = 0; key < TOP_TIME; key++) {
+        _cleanup_(diff_freep) Diff *diff = diff_new(p, p, &(TopOptions){.key = key}, DIFF_SHARE);
+        diff_write_json(out, diff, (const char *[]){"a", "b"});
+        top_write_json(out, p, &(TopOptions){.key = key});
+    }
+    fclose(out);
+    return bytes;
+}
+
+static void assert_same_output(const char *format, Selection a, Selection b) {
+    size_t a_size = 0, b_size = 0;
+    _cleanup_free_ char *x = all_output(a, format, &a_size), *y = all_output(b, format, &b_size);
+    if (a_size != b_size || memcmp(x, y, a_size) != 0)
+        fail_msg("%s differs:\n%s\n%s", format, x, y);
+}
+
+static void assert_exports_as_its_snapshot(StoreFixture *f, Selection direct) {
+    _cleanup_profile_ Profile *p = select_all(direct);
+    assert_true(p->stacks.n >= 4);
+    _cleanup_free_ char *path = save(f, p, "a.profd");
+    for (const ExportFormat *format = export_formats; format->name; format++) {
+        if (!format->write)
+            continue;
+        Selection saved = FILES(path);
+        saved.want_times = direct.want_times = format->want_times;
+        saved.want_processes = direct.want_processes = format->want_processes;
+        assert_same_output(format->name, direct, saved);
+        /* As when it is saved along with a format that has times. */
+        saved.want_times = true;
+        assert_same_output(format->name, direct, saved);
+    }
+}
+
+/* A snapshot stores samples by time; profd stores those that waited for a table late. */
+static void output_does_not_depend_on_the_order_of_storing(void **state) {
+    StoreFixture *f = *state;
+    int64_t session = fixture_session(f, "build", SECONDS(110));
+    static const char *const names[] = {"d", "b", "e", "a", "c"};
+    for (int32_t i = 0; i < (int32_t)ELEMENTSOF(names); i++) {
+        ProcessRow process = fixture_process(f, 20 - i, SECONDS(110));
+        fixture_exit(f, process, SECONDS(160), 0);
+        store_session_process(f->store, session, process.id);
+        uint32_t frames[] = {fixture_frame(f, 0x100 * names[i][0], names[i]),
+                             fixture_frame(f, 0x100, "main")};
+        for (int64_t owner = 0; owner < 2; owner++) {
+            SampleRow sample = fixture_sample_row(owner * session, SECONDS(155 - 10 * i), frames);
+            sample.depth = 2;
+            sample.process_id = process.id;
+            sample.tid = process.pid;
+            store_sample(f->store, &sample);
+        }
+    }
+    fixture_commit(f, SECONDS(200));
+    assert_exports_as_its_snapshot(f, (Selection){.database = f->path, .session = "build"});
+    assert_exports_as_its_snapshot(
+        f, (Selection){.database = f->path, .since_ns = WALL(100), .until_ns = WALL(200)});
 }
 
 static void history_reads_back_with_its_windows_and_gaps(void **state) {
@@ -350,6 +424,7 @@ static void read_access_is_all_that_a_reader_needs(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         STORE_TEST(a_session_reads_back_with_its_lines),
+        STORE_TEST(output_does_not_depend_on_the_order_of_storing),
         STORE_TEST(history_reads_back_with_its_windows_and_gaps),
         STORE_TEST(what_a_filter_left_out_is_not_in_the_file),
         STORE_TEST(merged_files_share_stacks_and_keep_processes_apart),
