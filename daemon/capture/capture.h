@@ -47,6 +47,7 @@ void capture_want_system(Capture *capture, unsigned slot);
 int capture_want_process(Capture *capture, unsigned slot, int32_t pid, bool with_children);
 int capture_want_cgroup(Capture *capture, unsigned slot, const char *path, bool is_unit);
 
+/* The timer's own period may be a little longer; each sample carries the one that it stands for. */
 int capture_start(Capture *capture, unsigned slot, bool cycles, int64_t period_ns, Error *error);
 /* Ends the slot's sampling, and forgets what it wanted. */
 void capture_stop(Capture *capture, unsigned slot);

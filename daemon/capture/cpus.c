@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "capture/perf.h"
+#include "capture/period.h"
 
 /* A process costs the side band under 1 KB, and the daemon is woken at a quarter. */
 #define SIDE_BAND_SIZE_SMALL_HOST MIB
@@ -32,17 +33,19 @@ struct Cpus {
 
 static int cpu_start_sampling(Cpus *cpus, unsigned index, unsigned slot, Error *error) {
     const Sampling *sampling = &cpus->slots[slot];
-    struct perf_event_attr attributes = {
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = sampling->period_ns,
-        .disabled = 1,
-    };
+    struct perf_event_attr attributes = {.disabled = 1};
     if (sampling->cycles) {
         attributes.type = PERF_TYPE_HARDWARE;
         attributes.config = PERF_COUNT_HW_CPU_CYCLES;
         attributes.freq = 1;
         attributes.sample_freq = MAX(NS_PER_SECOND / sampling->period_ns, 1);
+    } else {
+        attributes.type = PERF_TYPE_SOFTWARE;
+        attributes.config = PERF_COUNT_SW_CPU_CLOCK;
+        attributes.sample_period = sampling->period_ns;
+        /* The kernel stops an event that overflows too often between two scheduler ticks. An idle
+         * CPU has no ticks, so its overflows would add up, and the work that wakes it go unseen. */
+        attributes.exclude_idle = 1;
     }
     _cleanup_close_ int fd = perf_open(&attributes, index, error);
     if (fd < 0)
@@ -114,7 +117,7 @@ void cpus_free(Cpus *cpus) {
 }
 
 int cpus_start_sampling(Cpus *cpus, unsigned slot, bool cycles, int64_t period_ns, Error *error) {
-    cpus->slots[slot] = (Sampling){period_ns, cycles};
+    cpus->slots[slot] = (Sampling){cycles ? period_ns : period_out_of_step(period_ns), cycles};
     for (unsigned i = 0; i < cpus->n; i++) {
         int r = cpus->cpus[i].side_band ? cpu_start_sampling(cpus, i, slot, error) : 0;
         if (r < 0 && r != -ENODEV) {

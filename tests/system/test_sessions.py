@@ -36,7 +36,7 @@ def test_rate(profd, option, value, hz):
         run(spinner("alpha"), 400)
     assert_spun(recording.stacks(), "alpha", ms=400, hz=hz)
     row = only(row for row in recording.json("top")["rows"] if row["name"] == "alpha")
-    assert row["self_ns"] / row["self_samples"] == pytest.approx(1e9 / hz, rel=0.001)
+    assert 1 <= row["self_ns"] / row["self_samples"] / (1e9 / hz) <= 1.01
 
 
 @pytest.mark.parametrize("options, expected", [((), FAMILY), (("--no-children",), {"parent"})])
