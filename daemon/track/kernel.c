@@ -41,7 +41,7 @@ typedef struct Symbol {
     uint64_t address;
     uint32_t name; /* an offset in the names */
     uint16_t region;
-    uint16_t penalty; /* of the aliases for an address, the lowest is kept */
+    bool is_global;
 } Symbol;
 
 typedef struct Announced {
@@ -177,9 +177,11 @@ static size_t find_module(const Kernel *kernel, const char *path, size_t hint) {
     return i;
 }
 
-static void add_symbol(Kernel *kernel, uint64_t address, char type, char *text) {
-    char *name = strsep(&text, "\t\n");
-    const char *module = text ? strsep(&text, "\n") : "";
+static void add_symbol(Kernel *kernel, uint64_t address, char type, char *name) {
+    char *module = strchrnul(name, '\t');
+    size_t length = module - name;
+    if (*module)
+        *module++ = '\0';
     size_t region = 0;
     if (streq(module, "[bpf]")) {
         add_listed_program(kernel, address, name);
@@ -198,22 +200,34 @@ static void add_symbol(Kernel *kernel, uint64_t address, char type, char *text) 
 
     if (kernel_symbol_is_padding(name))
         return;
-    ARRAY_PUSH(kernel->symbols,
-               (Symbol){address, kernel->names.n, region, kernel_alias_penalty(type == 'T', name)});
-    buffer_append(&kernel->names, name, strlen(name) + 1);
+    ARRAY_PUSH(kernel->symbols, (Symbol){address, kernel->names.n, region, type == 'T'});
+    buffer_append(&kernel->names, name, length + 1);
+}
+
+/* Of lower-case hex digits, in a fifth of the time that strtoull() takes. */
+static uint64_t parse_address(const char *digits, const char *end) {
+    uint64_t address = 0;
+    for (; digits < end; digits++)
+        address = address << 4 | ((*digits & 15) + 9 * (*digits > '9'));
+    return address;
 }
 
 static void read_symbols(Kernel *kernel) {
     _cleanup_free_ char *path = xasprintf("%s/proc/kallsyms", kernel->root);
+    char block[TEXT_PAGE_BYTES]; /* stdio would ask a file of /proc for a quarter of that */
     _cleanup_fclose_ FILE *file = fopen(path, "re");
+    if (!file || setvbuf(file, block, _IOFBF, sizeof(block)) != 0)
+        return;
     _cleanup_free_ char *line = NULL;
     size_t capacity = 0;
-    while (file && getline(&line, &capacity, file) > 0) {
+    for (ssize_t length; (length = getline(&line, &capacity, file)) > 0;) {
+        if (line[length - 1] == '\n')
+            line[length - 1] = '\0';
         char *type = strchr(line, ' ');
         if (!type || !type[1] || type[2] != ' ' || !strchr("tTwW", type[1]))
             continue;
-        uint64_t address = strtoull(line, NULL, 16);
-        if (address == 0 && streq(type, " T _stext\n"))
+        uint64_t address = parse_address(line, type);
+        if (address == 0 && streq(type, " T _stext"))
             return; /* all are hidden */
         if (address != 0)
             add_symbol(kernel, address, type[1], type + 3);
@@ -223,20 +237,41 @@ static void read_symbols(Kernel *kernel) {
 static int compare_symbols(const void *left, const void *right) {
     const Symbol *a = left;
     const Symbol *b = right;
-    return COMPARE(a->address, b->address)   ?:
-           COMPARE(a->penalty, b->penalty) ?: COMPARE(a->name, b->name);
+    return COMPARE(a->address, b->address) ?: COMPARE(a->name, b->name);
+}
+
+/* The kernel's own symbols, which are most, come first and in order. */
+static void sort_symbols(Kernel *kernel) {
+    Symbol *symbols = kernel->symbols.items;
+    size_t n = kernel->symbols.n, sorted = MIN(n, 1);
+    while (sorted < n && symbols[sorted - 1].address <= symbols[sorted].address)
+        sorted++;
+    if (sorted == n)
+        return;
+    uint64_t lowest = UINT64_MAX;
+    for (size_t i = sorted; i < n; i++)
+        lowest = MIN(lowest, symbols[i].address);
+    while (sorted > 0 && symbols[sorted - 1].address > lowest)
+        sorted--;
+    qsort(symbols + sorted, n - sorted, sizeof(*symbols), compare_symbols);
+}
+
+static uint16_t symbol_penalty(const Kernel *kernel, Symbol symbol) {
+    return kernel_alias_penalty(symbol.is_global, kernel->names.items + symbol.name);
 }
 
 /* Keeps one symbol for each address within a region. */
 static void index_symbols(Kernel *kernel) {
-    ARRAY_SORT(kernel->symbols, compare_symbols);
+    sort_symbols(kernel);
     Symbol *symbols = kernel->symbols.items;
     size_t n = 0;
     for (size_t i = 0; i < kernel->symbols.n; i++) {
         Symbol symbol = symbols[i];
+        while (i + 1 < kernel->symbols.n && symbols[i + 1].address == symbol.address)
+            if (symbol_penalty(kernel, symbols[++i]) < symbol_penalty(kernel, symbol))
+                symbol = symbols[i];
         Region *region = &kernel->regions.items[symbol.region];
-        if (region->start == 0 || symbol.address < region->start || symbol.address >= region->end ||
-            (n > 0 && symbols[n - 1].address == symbol.address))
+        if (region->start == 0 || symbol.address < region->start || symbol.address >= region->end)
             continue;
         region->variant = hash_text(kernel->names.items + symbol.name,
                                     region->variant + symbol.address - region->start);
