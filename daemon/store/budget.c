@@ -144,6 +144,8 @@ bool budget_wal_is_under(Store *store, uint64_t limit_bytes, bool wait) {
 bool budget_wants_commit(const Store *store) {
     const Retention *retention = &store->retention;
     uint64_t changes = sqlite3_total_changes64(db_handle(store->db)) - retention->committed_changes;
+    for (size_t i = 0; i < BATCH_COUNT; i++)
+        changes += batch_count(&store->batches[i]);
     uint64_t size_bytes = changes * CHANGE_BYTES + retention->written_bytes;
     return retention->budget.wal_bytes > 0 && size_bytes > retention->budget.wal_bytes / 2;
 }

@@ -23,8 +23,8 @@ uint32_t segment_stack(Store *store, Segment *segment, const SampleRow *sample) 
     n = ++segment->n_stacks;
     Buffer *blob = &store->scratch;
     pack_stack(blob, sample->frames, sample->depth);
-    db_run(store->db, "INSERT INTO stack VALUES(?, ?, ?, ?)", DB_INT(schema_rowid(segment->id, n)),
-           DB_INT(sample->end), DB_INT(sample->depth), DB_BLOB(blob->items, blob->n));
+    batch_add(&store->batches[BATCH_STACK], store->db, DB_INT(schema_rowid(segment->id, n)),
+              DB_INT(sample->end), DB_INT(sample->depth), DB_BLOB(blob->items, blob->n));
     memo_put(&store->stacks, key, n);
     store->retention.written_bytes += blob->n;
     segment->size_bytes += ROW_BYTES_STACK + blob->n + TAKE_VALUE(store->interned_bytes, 0);

@@ -83,10 +83,10 @@ bool sessions_add(Store *store, const SampleRow *sample) {
     Segment *segment = &session->segment;
     uint32_t context = segment_context(store, segment, sample, sample->tid);
     uint32_t stack = segment_stack(store, segment, sample);
-    db_run(store->db, "INSERT INTO sample VALUES(?, ?, ?, ?, ?)",
-           DB_INT(schema_rowid(segment->id, ++segment->n_rows)),
-           DB_INT(writer_time_ns(store, sample->time_ns) - segment->since_ns), DB_INT(context),
-           DB_INT(stack), DB_INT(sample->weight));
+    batch_add(&store->batches[BATCH_SAMPLE], store->db,
+              DB_INT(schema_rowid(segment->id, ++segment->n_rows)),
+              DB_INT(writer_time_ns(store, sample->time_ns) - segment->since_ns), DB_INT(context),
+              DB_INT(stack), DB_INT(sample->weight));
     segment->size_bytes += ROW_BYTES_SAMPLE;
     session->samples += sample->weight;
     return true;

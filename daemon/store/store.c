@@ -17,10 +17,13 @@
 #define STRING_MEMO_BYTES (1 * MIB)
 #define CONTEXT_MEMO_BYTES (512 * KIB)
 #define CGROUP_MEMO_BYTES (128 * KIB)
+#define OBJECT_MEMO_BYTES (64 * KIB)
 
 static void begin_epoch(Store *store) {
     map_clear(&store->strings.map);
     map_clear(&store->cgroups.map);
+    map_clear(&store->objects.map);
+    memset(&store->frames, 0, sizeof(store->frames));
     store->epoch_s = MAX(store->epoch_s + 1, store->timeline.now_ns / NS_PER_SECOND);
     store->generation++;
     store->retention.has_epoch = TAKE_VALUE(store->retention.wants_epoch, false);
@@ -37,6 +40,8 @@ void writer_roll_back(Store *store) {
     if (!sqlite3_get_autocommit(db_handle(store->db)))
         db_run(store->db, "ROLLBACK");
     db_clear_error(store->db);
+    for (size_t i = 0; i < BATCH_COUNT; i++)
+        batch_discard(&store->batches[i]);
     store->in_transaction = false;
     store->rollbacks++;
 }
@@ -102,6 +107,8 @@ bool writer_commit(Store *store) {
 
     if (has_news) {
         store->sequence++;
+        for (size_t i = 0; i < BATCH_COUNT; i++)
+            batch_flush(&store->batches[i], db);
         history_flush(store);
         sessions_flush(store);
         processes_flush(store);
@@ -221,6 +228,8 @@ bool store_renew_run(Store *store, const char *labels, int64_t period_ns) {
 static void store_free(Store *store) {
     retention_free(store);
     db_close(store->db);
+    for (size_t i = 0; i < BATCH_COUNT; i++)
+        batch_done(&store->batches[i]);
     forget_ids(store);
     history_free(store);
     sessions_free(store);
@@ -257,8 +266,12 @@ static int open_once(const char *path, const StoreHost *host, Store **ret, Error
     store->generation = 1;
     store->strings.limit_bytes = STRING_MEMO_BYTES;
     store->cgroups.limit_bytes = CGROUP_MEMO_BYTES;
+    store->objects.limit_bytes = OBJECT_MEMO_BYTES;
     store->contexts.limit_bytes = CONTEXT_MEMO_BYTES;
     store->stacks.limit_bytes = STACK_MEMO_BYTES;
+    store->batches[BATCH_FRAME].table = "frame";
+    store->batches[BATCH_STACK].table = "stack";
+    store->batches[BATCH_SAMPLE].table = "sample";
     if (getrandom(&store->seed, sizeof(store->seed), GRND_INSECURE) < 0)
         return error_set(error, -errno, "cannot get random bytes: %m");
 

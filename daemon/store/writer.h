@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/memory.h"
+#include "store/batch.h"
 #include "store/memo.h"
 #include "store/retention.h"
 #include "store/schema.h"
@@ -78,6 +79,19 @@ typedef struct Processes {
     Map survivor_index;
 } Processes;
 
+typedef struct Frames {
+    bool knows_ids;
+    int64_t last_id, last_old_object;
+    uint64_t filter[1 << 14]; /* wrong about 1 frame in 100 once it holds 80,000 */
+} Frames;
+
+enum {
+    BATCH_FRAME,
+    BATCH_STACK,
+    BATCH_SAMPLE,
+    BATCH_COUNT
+};
+
 typedef struct Loss {
     int64_t session_id, time_ns;
     uint64_t samples, events, marks;
@@ -98,8 +112,10 @@ struct Store {
     int64_t last_segment, sequence;
 
     uint64_t seed;
-    Memo strings, cgroups, contexts, stacks;
-    uint64_t interned_bytes; /* not yet charged to a segment */
+    Memo strings, cgroups, objects, contexts, stacks;
+    Frames frames;
+    Batch batches[BATCH_COUNT]; /* part of the open transaction */
+    uint64_t interned_bytes;    /* not yet charged to a segment */
     Buffer scratch;
 
     ARRAY(Hour) hours;
@@ -139,6 +155,7 @@ int64_t timeline_offset_at(Db *db, int64_t time_ns);
 /* intern.c: 0 for "", and after a failure. */
 int64_t intern_string(Store *store, const char *text);
 int64_t intern_cgroup(Store *store, const char *path);
+void intern_renew_string(Store *store, int64_t id);
 
 /* segment.c: these yield numbers within the segment. */
 Segment segment_new(Store *store, int64_t since_ns, int64_t until_ns);

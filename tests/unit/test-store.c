@@ -74,6 +74,24 @@ static void a_window_holds_many_stacks_and_large_counts(void **state) {
                "3000|3000");
 }
 
+/* Enough of them to fill batches, and for the filter to be wrong about some. */
+static void a_frame_has_one_id_whether_it_waits_or_is_stored(void **state) {
+    StoreFixture *f = *state;
+    const uint32_t n = 60000;
+    for (uint32_t i = 1; i <= n; i++) {
+        assert_int_equal(fixture_frame(f, i, "f"), i);
+        if (i % 5000 == 0)
+            assert_int_equal(fixture_frame(f, i, "f"), i);
+    }
+    fixture_restart(f, SECONDS(200));
+    for (uint32_t i = n - 2; i <= n + 2; i++) {
+        assert_int_equal(fixture_frame(f, i, "f"), i);
+        assert_int_equal(fixture_frame(f, i, "f"), i);
+    }
+    fixture_commit(f, SECONDS(201));
+    assert_sql(f, "SELECT count(*), sum(id = address) FROM frames", "60002|60002");
+}
+
 static void frame_ids_of_every_width_expand(void **state) {
     StoreFixture *f = *state;
     fixture_frame(f, 1, "a");
@@ -278,6 +296,7 @@ int main(void) {
         STORE_TEST(session_keeps_each_sample),
         STORE_TEST(history_counts_late_samples_in_their_own_window),
         STORE_TEST(a_window_holds_many_stacks_and_large_counts),
+        STORE_TEST(a_frame_has_one_id_whether_it_waits_or_is_stored),
         STORE_TEST(frame_ids_of_every_width_expand),
         cmocka_unit_test(blobs_are_checked),
         STORE_TEST(interned_rows_are_shared_and_renewed_each_hour),
