@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.daemon import Daemon
 
-from .bench_compile import GOOGLETEST
+from .compiles import GOOGLETEST
 from .report import Report, Target
 from .usage import MB, looping, usage
 

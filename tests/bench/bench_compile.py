@@ -4,59 +4,65 @@ import shutil
 from pathlib import Path
 
 from harness import host
-from harness.host import Word
 
-from .profilers import measure_perf, measure_profd
-from .report import Report, Target, fraction_target
+from .compiles import SOURCES, compile_command
+from .profilers import Measurement, Perf, Profd, measure
+from .report import Report, Spread, Target, fraction_target
 
 HZ = 999
-GOOGLETEST = Path("/usr/src/googletest/googletest")
-GOOGLEMOCK = GOOGLETEST.with_name("googlemock")
+REPEATS = 3
 DWARF = "perf --call-graph dwarf"
 
 
-def compiler_programs() -> list[Path]:
+def complete_share(name: str, measurement: Measurement) -> float:
     names = ["g++", "as", host.run("g++", "-print-prog-name=cc1plus").stdout.strip()]
-    return [Path(shutil.which(name) or name).resolve() for name in names]
+    programs = [Path(shutil.which(name) or name).resolve() for name in names]
+    share = measurement.stacks.rooted_share(programs)
+    if name == "profd":
+        return share
+    # With libc's debug file installed perf may stop two frames short, which loses nothing.
+    user = measurement.stacks.where(lambda stack: stack.user)
+    at_main = user.where(lambda stack: stack.user[0] == "__libc_start_call_main")
+    return share + at_main.samples / user.samples
+
+
+def run_once(directory: Path) -> dict[str, Measurement]:
+    directory.mkdir()
+    profilers: dict[str, Profd | Perf] = {
+        "profd": Profd(directory, HZ),
+        DWARF: Perf(directory / "dwarf.data", HZ, "--call-graph=dwarf"),
+        "perf -g": Perf(directory / "fp.data", HZ, "-g"),
+    }
+    measurements = measure(compile_command(directory, "g++", *SOURCES), *profilers.values())
+    shutil.rmtree(directory)
+    return dict(zip(profilers, measurements))
 
 
 def run(directory: Path) -> Report:
-    sources = [GOOGLETEST / "src/gtest-all.cc", GOOGLEMOCK / "src/gmock-all.cc"]
-    sources += sorted(GOOGLETEST.glob("samples/*.cc")) + sorted(GOOGLETEST.glob("src/gtest-*.cc"))
-    includes = [f"-I{path}" for top in (GOOGLETEST, GOOGLEMOCK) for path in (top, top / "include")]
-    command: list[Word] = [
-        "env", "-C", directory, "g++", "-O2", "-c", *includes, *dict.fromkeys(sources),
-    ]
-    results = {
-        "profd": measure_profd(directory, command, HZ),
-        DWARF: measure_perf(directory, command, HZ, "--call-graph=dwarf"),
-        "perf -g": measure_perf(directory, command, HZ, "-g"),
-    }
-    programs = compiler_programs()
-    complete = {name: each.stacks.rooted_share(programs) for name, each in results.items()}
-    # With libc's debug file installed perf may stop two frames short, which loses nothing.
-    for name in (DWARF, "perf -g"):
-        user = results[name].stacks.where(lambda stack: stack.user)
-        at_main = user.where(lambda stack: stack.user[0] == "__libc_start_call_main")
-        complete[name] += at_main.samples / user.samples
-
-    table = [
-        ["", "samples", "complete", "compile s", "capture s", "export s", "µs/sample", "B/sample"]
-    ]
-    for name, each in results.items():
+    runs = [run_once(directory / "run") for _ in range(REPEATS)]
+    table = [["", "samples", "complete", "capture s", "export s", "µs/sample", "B/sample"]]
+    complete = {}
+    for name in runs[0]:
+        results = [each[name] for each in runs]
+        complete[name] = Spread(complete_share(name, each) for each in results).median
         table.append([
-            name, f"{each.stacks.samples}", f"{complete[name]:.2%}", f"{each.workload_cpu_s:.2f}",
-            f"{each.capture_cpu_s:.2f}", f"{each.export_cpu_s:.2f}",
-            f"{each.cpu_us_per_sample:.1f}", f"{each.bytes_per_sample:.0f}",
+            name, f"{Spread(each.stacks.samples for each in results).median:.0f}",
+            f"{complete[name]:.2%}",
+            f"{Spread(each.capture_cpu_s for each in results).median:.2f}",
+            f"{Spread(each.export_cpu_s for each in results).median:.2f}",
+            f"{Spread(each.cpu_us_per_sample for each in results):.1f}",
+            f"{Spread(each.bytes_per_sample for each in results):.0f}",
         ])
 
-    ours, perf = results["profd"], results[DWARF]
+    cpu = Spread(each[DWARF].cpu_us_per_sample / each["profd"].cpu_us_per_sample for each in runs)
+    size = Spread(each[DWARF].bytes_per_sample / each["profd"].bytes_per_sample for each in runs)
     targets = [
         Target("complete", f"{complete['profd']:.2%}", "99% or more", complete["profd"] >= 0.99),
-        fraction_target(f"CPU, of {DWARF}", ours.cpu_us_per_sample, perf.cpu_us_per_sample, 5),
-        fraction_target(f"bytes, of {DWARF}", ours.bytes_per_sample, perf.bytes_per_sample, 20),
+        fraction_target(f"CPU, of {DWARF}", cpu, 10),
+        fraction_target(f"bytes, of {DWARF}", size, 40),
     ]
     method = (
+        f"All three sample the same compile at once. The median and range of {REPEATS} runs.\n"
         "Times are CPU time. Capture is profd with its start-up and workers, or perf record.\n"
         "Export is profctl save as folded stacks, or perf script, both without inlined frames.\n"
         "Bytes are the whole of profd.db, or of perf.data.\n"

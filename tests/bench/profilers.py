@@ -9,9 +9,10 @@ import re
 import resource
 import subprocess
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, Sequence
 
 from harness.daemon import Daemon
 from harness.host import Word, words
@@ -45,7 +46,6 @@ class Workload(Paused):
 @dataclass
 class Measurement:
     stacks: Stacks
-    workload_cpu_s: float
     capture_cpu_s: float
     export_cpu_s: float
     size_bytes: int
@@ -59,59 +59,85 @@ class Measurement:
         return self.size_bytes / self.stacks.samples
 
 
-def measure_profd(directory: Path, command: Sequence[Word], hz: int) -> Measurement:
+class Profd:
     """From profd's start on an empty state directory to its exit, workers and profctl included."""
-    with Workload(command) as workload:
-        start = reaped_cpu_s()
-        with Daemon(directory, "Frequency=0") as profd:
-            with profd.session("--pid", workload.pid, "--duration=infinity", hz=hz) as recording:
-                workload_cpu_s = workload.run()
-            before_export = reaped_cpu_s()
-            folded = recording.save("stacks.folded", "--no-inlines")
-            export_cpu_s = reaped_cpu_s() - before_export
-    capture_cpu_s = reaped_cpu_s() - start - workload_cpu_s - export_cpu_s
-    size = sum(path.stat().st_size for path in profd.state.glob("profd.db*"))
-    return Measurement(read_folded(folded), workload_cpu_s, capture_cpu_s, export_cpu_s, size)
+
+    def __init__(self, directory: Path, hz: int) -> None:
+        self.daemon = Daemon(directory, "Frequency=0")
+        self.hz = hz
+
+    def start(self, pid: int) -> None:
+        self.daemon.start()
+        self.daemon.ctl("start", "bench", "-F", self.hz, "--pid", pid, "--duration=infinity")
+
+    def stop(self) -> None:
+        self.daemon.ctl("stop")
+        self.daemon.stop()
+
+    def export(self) -> None:
+        database = self.daemon.ctl.select("-i", self.daemon.state / "profd.db", "--session=bench")
+        self.folded = database.save("stacks.folded", "--no-inlines")
+
+    def result(self) -> tuple[Stacks, int]:
+        size_bytes = sum(path.stat().st_size for path in self.daemon.state.glob("profd.db*"))
+        return read_folded(self.folded), size_bytes
 
 
-def measure_perf(directory: Path, command: Sequence[Word], hz: int, *options: str) -> Measurement:
-    data, script = directory / "perf.data", directory / "perf.txt"
-    with Workload(command) as workload:
-        start = reaped_cpu_s()
-        workload_cpu_s = perf_record(workload, "-F", hz, "-o", data, *options)
-    before_export = reaped_cpu_s()
-    with script.open("w") as output:
+class Perf:
+    def __init__(self, data: Path, hz: int, *options: Word) -> None:
+        self.data, self.script = data, data.with_suffix(".txt")
+        self.options = words("-F", hz, "-o", data, *options)
+
+    def start(self, pid: int) -> None:
+        (orders, order), (reply, replies) = os.pipe(), os.pipe()
+        command = words(
+            "perf", "record", "--quiet", "--event=cpu-clock", "--no-buildid-cache",
+            "--no-bpf-event", f"--pid={pid}", "--delay=-1", f"--control=fd:{orders},{replies}",
+            *self.options,
+        )
+        self.process = subprocess.Popen(command, pass_fds=(orders, replies))
+        os.close(orders)
+        os.close(replies)
+        self.order, self.reply = open(order, "wb", buffering=0), open(reply, "rb", buffering=0)
+        self.order.write(b"enable\n")
+        assert self.reply.readline().startswith(b"ack"), "perf record did not start"
+
+    def stop(self) -> None:
+        with self.order, self.reply:
+            with suppress(BrokenPipeError):  # it ends by itself with its process
+                self.order.write(b"stop\n")
+            assert self.process.wait() == 0, "perf record failed"
+
+    def export(self) -> None:
         # By default it would run addr2line for inlined frames, and cut stacks at 127 frames.
         arguments = ["--no-inline", "--max-stack=1024", "--fields=comm,ip,sym,dso"]
-        subprocess.run(["perf", "script", "-i", data, *arguments], stdout=output, check=True)
-    return Measurement(
-        read_perf_script(script),
-        workload_cpu_s,
-        before_export - start - workload_cpu_s,
-        reaped_cpu_s() - before_export,
-        data.stat().st_size,
-    )
+        with self.script.open("w") as output:
+            command = words("perf", "script", "-i", self.data, *arguments)
+            subprocess.run(command, stdout=output, check=True)
+
+    def result(self) -> tuple[Stacks, int]:
+        return read_perf_script(self.script), self.data.stat().st_size
 
 
-def perf_record(workload: Workload, *options: Word) -> float:
-    """Returns the workload's CPU time."""
-    (orders, order), (reply, replies) = os.pipe(), os.pipe()
-    command = words(
-        "perf", "record", "--quiet", "--event=cpu-clock", "--no-buildid-cache", "--no-bpf-event",
-        f"--pid={workload.pid}", "--delay=-1", f"--control=fd:{orders},{replies}", *options,
-    )
-    with subprocess.Popen(command, pass_fds=(orders, replies)) as perf:
-        os.close(replies)
-        try:
-            os.write(order, b"enable\n")
-            assert os.read(reply, 16).startswith(b"ack"), "perf record did not start"
-            workload_cpu_s = workload.run()
-        finally:
-            os.write(order, b"stop\n")
-    for fd in (orders, order, reply):
-        os.close(fd)
-    assert perf.returncode == 0, "perf record failed"
-    return workload_cpu_s
+def cpu_s_of(step: Callable[..., None], *arguments: int) -> float:
+    """The CPU time of the processes that a step waits for."""
+    before = reaped_cpu_s()
+    step(*arguments)
+    return reaped_cpu_s() - before
+
+
+def measure(command: Sequence[Word], *profilers: Profd | Perf) -> list[Measurement]:
+    """All sample one run of the command, so that they share its work and the host's noise."""
+    with Workload(command) as workload:
+        starts = [cpu_s_of(each.start, workload.pid) for each in profilers]
+        workload.run()
+    captures = [start + cpu_s_of(each.stop) for start, each in zip(starts, profilers)]
+    measurements = []
+    for capture_cpu_s, each in zip(captures, profilers):
+        export_cpu_s = cpu_s_of(each.export)
+        stacks, size_bytes = each.result()
+        measurements.append(Measurement(stacks, capture_cpu_s, export_cpu_s, size_bytes))
+    return measurements
 
 
 def read_perf_script(path: Path) -> Stacks:

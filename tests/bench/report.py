@@ -24,8 +24,8 @@ class Target:
     met: bool
 
 
-def fraction_target(name: str, ours: float, theirs: float, divisor: int) -> Target:
-    return Target(name, f"1/{theirs / ours:.1f}", f"1/{divisor} or less", ours * divisor <= theirs)
+def fraction_target(name: str, divisors: Spread, wanted: int) -> Target:
+    return Target(name, f"1/{divisors:.1f}", f"1/{wanted} or less", divisors.median >= wanted)
 
 
 def format_table(rows: Sequence[Sequence[str]]) -> str:
