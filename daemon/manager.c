@@ -40,14 +40,22 @@ struct Barrier {
     void *userdata;
 };
 
+/* Never puts a tick off, or a client that asks often enough would keep all of them away. */
+static void manager_tick_by(Manager *manager, int64_t due_ns) {
+    if (due_ns >= manager->tick_due_ns)
+        return;
+    manager->tick_due_ns = due_ns;
+    sd_event_source_set_time(manager->timer, due_ns / NS_PER_US);
+    sd_event_source_set_enabled(manager->timer, SD_EVENT_ONESHOT);
+}
+
 static void manager_schedule(Manager *manager) {
     int64_t wait_ns = sessions_count(manager) > 0 ? TICK_SESSION_NS : TICK_NS;
     if (manager->alert_ns > 0)
         wait_ns = MIN(wait_ns, manager->alert_ns);
     if (manager->barriers)
         wait_ns = TICK_BARRIER_NS;
-    sd_event_source_set_time(manager->timer, (clock_ns(CLOCK_MONOTONIC) + wait_ns) / NS_PER_US);
-    sd_event_source_set_enabled(manager->timer, SD_EVENT_ON);
+    manager_tick_by(manager, clock_ns(CLOCK_MONOTONIC) + wait_ns);
 }
 
 static void on_event(const Event *event, void *userdata) {
@@ -109,7 +117,7 @@ void manager_barrier(Manager *manager, int64_t patience_ns, void (*done)(void *u
     *barrier = (Barrier){
         .time_ns = clock_boot_ns(), .patience_ns = patience_ns, .done = done, .userdata = userdata};
     DL_APPEND(manager->barriers, barrier);
-    sd_event_source_set_time(manager->timer, 1);
+    manager_tick_by(manager, 0);
 }
 
 static bool barrier_is_passed(Manager *manager, Barrier *barrier, int64_t now_ns) {
@@ -136,6 +144,7 @@ static void manager_pass_barriers(Manager *manager) {
 }
 
 static void manager_tick(Manager *manager) {
+    manager->tick_due_ns = NS_INFINITY;
     manager_drain(manager);
     sessions_enforce_limits(manager);
     manager_pass_barriers(manager);
@@ -299,6 +308,7 @@ int manager_new(sd_event *event, Config *config, Capture *capture, const char *s
     manager->capture = capture;
     manager->database_path = xasprintf("%s/%s", state_directory, CONTROL_DATABASE_NAME);
     manager->start_ns = clock_boot_ns();
+    manager->tick_due_ns = NS_INFINITY;
 
     _cleanup_free_ char *cache_directory = xasprintf("%s/tables", state_directory);
     int r = loader_new(event, cache_directory, config->max_size_bytes / UPKEEP_CACHE_SHARE,

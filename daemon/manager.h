@@ -36,7 +36,8 @@ typedef struct Manager {
     const char *unwind_reason; /* why stacks are not copied, or NULL */
 
     sd_event_source *capture_source, *marks_source, *timer;
-    int64_t alert_ns; /* the next wait while a new program is young; else 0 */
+    int64_t tick_due_ns; /* on the monotonic clock */
+    int64_t alert_ns;    /* the next wait while a new program is young; else 0 */
     int64_t committed_ns, maintained_ns;
     Barrier *barriers;
     Flush *flushes;  /* the calls that wait for their barriers */
