@@ -13,6 +13,8 @@
 #define CLIENTS_MAX 256
 /* A client with this many replies unread is not reading. */
 #define QUEUED_REPLIES_MAX 32
+/* A connection that cannot be accepted stays ready, and would keep the event loop spinning. */
+#define ACCEPT_REST_US 100000
 
 typedef struct Client {
     Control *control;
@@ -24,7 +26,7 @@ typedef struct Client {
 
 struct Control {
     Manager *manager;
-    sd_event_source *source;
+    sd_event_source *source, *rest_timer;
     sd_id128_t id;
     Client *clients; /* oldest first */
     size_t n_clients;
@@ -117,10 +119,24 @@ static Client *least_missed_client(const Control *control) {
     return control->clients;
 }
 
+static int on_rested(_unused_ sd_event_source *source, _unused_ uint64_t usec, void *userdata) {
+    return sd_event_source_set_enabled(((Control *)userdata)->source, SD_EVENT_ON);
+}
+
+static void control_rest(Control *control) {
+    log_warning("cannot accept a client: %m");
+    control->rest_timer = sd_event_source_disable_unref(control->rest_timer);
+    if (sd_event_add_time_relative(control->manager->event, &control->rest_timer, CLOCK_MONOTONIC,
+                                   ACCEPT_REST_US, 0, on_rested, control) >= 0)
+        sd_event_source_set_enabled(control->source, SD_EVENT_OFF);
+}
+
 static int on_connection(_unused_ sd_event_source *source, int listen_fd, _unused_ uint32_t events,
                          void *userdata) {
     Control *control = userdata;
     int fd = accept4(listen_fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED)
+        control_rest(control);
     if (fd < 0)
         return 0;
     if (control->n_clients == CLIENTS_MAX)
@@ -159,5 +175,6 @@ void control_free(Control *control) {
     DL_FOREACH_SAFE(control->clients, client, next)
         client_free(client);
     sd_event_source_disable_unref(control->source);
+    sd_event_source_disable_unref(control->rest_timer);
     free(control);
 }
