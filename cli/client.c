@@ -4,16 +4,14 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
+#include "base/bus-text.h"
 #include "base/clock.h"
-#include "base/text.h"
+#include "base/units.h"
 #include "options.h"
-
-#define WAIT_FOREVER_US UINT64_MAX
-/* A status takes no work, so a daemon that holds it back this long is stuck. */
-#define STATUS_TIMEOUT_US (25 * NS_PER_SECOND / NS_PER_US)
 
 #define CURE_START                                                                                 \
     "Start it (sudo systemctl start profd, or sudo profd &), or name its socket with --socket."
+#define CURE_SILENCE "See whether it still runs, and its log: journalctl -u profd"
 #define CURE_ACCESS "Run it with sudo, or join the group: sudo usermod -aG " CONTROL_GROUP " $USER"
 
 struct Client {
@@ -65,35 +63,50 @@ static int explain_call(int r, const sd_bus_error *failure, Error *error) {
     bool invalid = sd_bus_error_has_name(failure, CONTROL_ERROR_INVALID);
     bool denied = sd_bus_error_has_name(failure, CONTROL_ERROR_DENIED);
     if (invalid || denied || sd_bus_error_has_name(failure, CONTROL_ERROR_FAILED)) {
-        const char *text = failure->message ?: failure->name;
+        const char *text = failure->message ?: "profd gave no reason";
         size_t length = strcspn(text, "\n");
         int code = denied ? -EACCES : -EREMOTEIO;
         return error_with_cure(error, invalid ? -EUSAGE : code,
                                text + length + (text[length] != '\0'), "%.*s", (int)length, text);
     }
+    if (r == -EOPNOTSUPP) /* profd takes descriptors only from those whom it lets in */
+        return error_with_cure(error, -EACCES, CURE_ACCESS,
+                               "only root and the group " CONTROL_GROUP " may use profd");
     if (r == -EBADR) /* an unknown method */
         return error_with_cure(error, -EPROTO, "Use a profctl and a profd of the same release.",
                                "profd does not know this request");
-    return error_with_cure(error, -EIO,
-                           "See whether it still runs, and its log: journalctl -u profd",
-                           "profd did not answer: %s", failure->message ?: strerror(-r));
+    return error_with_cure(error, -EIO, CURE_SILENCE, "profd did not answer: %s",
+                           failure->message ?: strerror(-r));
 }
 
-static int client_send(Client *client, sd_bus_message *call, uint64_t timeout_us,
+/* sd_bus_call() would do this too, but outside its timeout, for as long as 90 seconds. */
+static int await_greeting(sd_bus *bus, uint64_t timeout_us) {
+    while (sd_bus_is_ready(bus) <= 0) {
+        int r = sd_bus_process(bus, NULL);
+        if (r == 0)
+            r = sd_bus_wait(bus, timeout_us) ?: -ETIMEDOUT;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int client_send(Client *client, sd_bus_message *call, int64_t timeout_ns,
                        sd_bus_message **ret, Error *error) {
     _cleanup_(sd_bus_error_free) sd_bus_error failure = SD_BUS_ERROR_NULL;
-    int r = sd_bus_call(client->bus, call, timeout_us, &failure, ret);
+    uint64_t timeout_us = timeout_ns == NS_INFINITY ? UINT64_MAX : (uint64_t)timeout_ns / NS_PER_US;
+    int r = await_greeting(client->bus, timeout_us);
+    if (r >= 0)
+        r = sd_bus_call(client->bus, call, timeout_us, &failure, ret);
+    if (r == -ETIMEDOUT && timeout_ns != NS_INFINITY)
+        return error_with_cure(error, r, CURE_SILENCE, "profd did not answer within %s",
+                               units_span(timeout_ns).text);
     return r < 0 ? explain_call(r, &failure, error) : 0;
 }
 
-/* D-Bus carries only UTF-8, and says no more than EINVAL about anything else. */
 static int check_text(const char *what, const char *text, Error *error) {
-    uint32_t character;
-    for (size_t at = 0, size = text ? strlen(text) : 0, length; at < size; at += length) {
-        length = text_decode(text + at, size - at, &character);
-        if (length == 0)
-            return error_set(error, -EUSAGE, "the %s '%s' is not valid UTF-8", what, text);
-    }
+    if (text && !bus_text_is_valid(text))
+        return error_set(error, -EUSAGE, "the %s '%s' is not valid UTF-8", what, text);
     return 0;
 }
 
@@ -119,11 +132,11 @@ static int client_new_call(Client *client, const char *method, const char *sessi
     return r < 0 ? refuse_request(r, error) : 0;
 }
 
-static int client_call(Client *client, const char *method, const char *session, uint64_t timeout_us,
+static int client_call(Client *client, const char *method, const char *session, int64_t timeout_ns,
                        sd_bus_message **ret, Error *error) {
     _cleanup_message_ sd_bus_message *call = NULL;
     int r = client_new_call(client, method, session, &call, error);
-    return r < 0 ? r : client_send(client, call, timeout_us, ret, error);
+    return r < 0 ? r : client_send(client, call, timeout_ns, ret, error);
 }
 
 static int read_text(sd_bus_message *reply, char **ret, Error *error) {
@@ -209,7 +222,7 @@ int client_start_session(Client *client, const SessionRequest *request, char **r
         return refuse_request(r, error);
 
     _cleanup_message_ sd_bus_message *reply = NULL;
-    r = client_send(client, call, WAIT_FOREVER_US, &reply, error);
+    r = client_send(client, call, NS_INFINITY, &reply, error);
     if (r >= 0)
         r = read_text(reply, ret_name, error);
 
@@ -229,7 +242,7 @@ void session_end_done(SessionEnd *end) {
 
 int client_stop_session(Client *client, const char *name, SessionEnd *ret, Error *error) {
     _cleanup_message_ sd_bus_message *reply = NULL;
-    int r = client_call(client, "StopSession", name ?: "", WAIT_FOREVER_US, &reply, error);
+    int r = client_call(client, "StopSession", name ?: "", NS_INFINITY, &reply, error);
     if (r < 0)
         return r;
 
@@ -242,12 +255,12 @@ int client_stop_session(Client *client, const char *name, SessionEnd *ret, Error
 }
 
 int client_delete_session(Client *client, const char *name, Error *error) {
-    return client_call(client, "DeleteSession", name, WAIT_FOREVER_US, NULL, error);
+    return client_call(client, "DeleteSession", name, NS_INFINITY, NULL, error);
 }
 
 int client_flush(Client *client, char **ret_database, Error *error) {
     _cleanup_message_ sd_bus_message *reply = NULL;
-    int r = client_call(client, "Flush", NULL, WAIT_FOREVER_US, &reply, error);
+    int r = client_call(client, "Flush", NULL, NS_INFINITY, &reply, error);
     if (r >= 0)
         r = read_text(reply, ret_database, error);
     int is_whole = true;
@@ -257,8 +270,8 @@ int client_flush(Client *client, char **ret_database, Error *error) {
     return r;
 }
 
-int client_get_status(Client *client, sd_bus_message **ret, Error *error) {
-    return client_call(client, "GetStatus", NULL, STATUS_TIMEOUT_US, ret, error);
+int client_get_status(Client *client, int64_t timeout_ns, sd_bus_message **ret, Error *error) {
+    return client_call(client, "GetStatus", NULL, timeout_ns, ret, error);
 }
 
 /* A path that cannot be examined is taken, so that opening it reports the true obstacle. */

@@ -42,7 +42,7 @@ int client_start_session(Client *client, const SessionRequest *request, char **r
 int client_stop_session(Client *client, const char *name, SessionEnd *ret, Error *error);
 int client_delete_session(Client *client, const char *name, Error *error);
 int client_flush(Client *client, char **ret_database, Error *error);
-int client_get_status(Client *client, sd_bus_message **ret, Error *error);
+int client_get_status(Client *client, int64_t timeout_ns, sd_bus_message **ret, Error *error);
 /* For an answer that does not have the shape it should. */
 int client_refuse_reply(Error *error);
 

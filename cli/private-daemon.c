@@ -13,7 +13,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
-#include "base/memory.h"
+#include "base/bus-text.h"
 #include "programs.h"
 
 /* A longer $TMPDIR leaves no room for the sockets' names in an AF_UNIX address. */
@@ -38,10 +38,15 @@ static bool anyone_can_reach(const char *directory) {
     return false;
 }
 
+static bool can_hold_state(const char *directory) {
+    _cleanup_free_ char *resolved = realpath(directory, NULL);
+    return directory[0] == '/' && strlen(directory) <= TMPDIR_LENGTH_MAX &&
+           bus_text_is_valid(resolved ?: directory);
+}
+
 static int make_directory(PrivateDaemon *daemon, bool for_other_user, Error *error) {
     const char *parent = getenv("TMPDIR");
-    if (!parent || parent[0] != '/' || strlen(parent) > TMPDIR_LENGTH_MAX ||
-        (for_other_user && !anyone_can_reach(parent)))
+    if (!parent || !can_hold_state(parent) || (for_other_user && !anyone_can_reach(parent)))
         parent = P_tmpdir;
 
     _cleanup_free_ char *directory = xasprintf("%s/profd-record-XXXXXX", parent);

@@ -1,6 +1,9 @@
 #include "status.h"
 
-#include "export/json.h"
+#include "base/clock.h"
+
+/* A status takes no work, so a daemon that holds it back this long is stuck. */
+#define STATUS_TIMEOUT_NS (25 * NS_PER_SECOND)
 
 static int read_cuts(sd_bus_message *message, StatusField *field) {
     StatusCut cut = {0};
@@ -54,7 +57,7 @@ static int read_field(Status *status) {
 }
 
 int status_fetch(Client *client, Status *status, Error *error) {
-    int r = client_get_status(client, &status->message, error);
+    int r = client_get_status(client, STATUS_TIMEOUT_NS, &status->message, error);
     if (r < 0)
         return r;
 

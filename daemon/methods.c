@@ -5,9 +5,9 @@
 
 #include <profd/control.h>
 
+#include "base/bus-text.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "session.h"
 #include "status.h"
 
@@ -19,10 +19,10 @@
 
 int method_fail(sd_bus_message *call, int code, const Error *error) {
     _cleanup_array_ Buffer text = {0};
-    text_escape(&text, error->message);
+    bus_text_escape(&text, error->message);
     if (*error->cure) {
         buffer_puts(&text, "\n");
-        text_escape(&text, error->cure);
+        bus_text_escape(&text, error->cure);
     }
     const char *name = code == -EINVAL ? CONTROL_ERROR_INVALID : CONTROL_ERROR_FAILED;
     return sd_bus_reply_method_errorf(call, name, "%s", text.items);
@@ -122,8 +122,10 @@ static int read_request(sd_bus_message *call, SessionRequest *request, Error *er
             r = sd_bus_message_exit_container(call);
         if (r < 0 && !*error->message)
             return error_set(error, -EINVAL, "the session option %.80s has the wrong type", key);
+        if (r < 0)
+            return r;
     }
-    return r;
+    return r < 0 ? error_set(error, -EINVAL, "the request is malformed: %s", strerror(-r)) : 0;
 }
 
 static int method_start_session(sd_bus_message *call, void *userdata,

@@ -10,7 +10,7 @@
 
 #include <profd/control.h>
 
-#include "base/memory.h"
+#include "base/bus-text.h"
 
 /* Lets the group in, where there is one. */
 static void share_with_group(const char *path, mode_t mode) {
@@ -45,6 +45,11 @@ int runtime_lock_state(Runtime *runtime, const char *directory, Error *error) {
         return error_with_cure(error, -errno,
                                "Run it with sudo, or choose another with --state-dir.",
                                "cannot use the state directory %s: %m", directory);
+
+    if (!bus_text_is_valid(runtime->state_directory)) /* clients could not be told of it */
+        return error_with_cure(error, -EINVAL, "Choose another with --state-dir.",
+                               "the state directory %s is not valid UTF-8",
+                               runtime->state_directory);
 
     /* Unlike flock(), this kind of lock tells who has it, and needs no room on a full disk. */
     struct flock lock = {.l_type = F_WRLCK};

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include "base/bus-text.h"
 #include "base/clock.h"
 #include "base/io.h"
-#include "base/text.h"
 #include "session.h"
 
 /* The rate counts as lowered for this long after the last sample that was. */
@@ -26,7 +26,7 @@ static uint64_t rss_bytes(void) {
 
 static int append_text(sd_bus_message *reply, const char *key, const char *value) {
     _cleanup_array_ Buffer text = {0};
-    text_escape(&text, value ?: "");
+    bus_text_escape(&text, value ?: "");
     return sd_bus_message_append(reply, "{sv}", key, "s", text.items);
 }
 
@@ -36,11 +36,11 @@ static int append_cut_stacks(const Tally *tally, sd_bus_message *reply) {
     sd_bus_message_open_container(reply, 'v', "a(sst)");
     sd_bus_message_open_container(reply, 'a', "(sst)");
     for (const TallyProgram *program = tally->programs; program; program = program->hh.next) {
-        char comm[4 * COMM_SIZE];
-        text_escape_into(comm, sizeof(comm), program->comm);
+        _cleanup_array_ Buffer comm = {0};
+        bus_text_escape(&comm, program->comm);
         for (StackEnd end = 0; end < STACK_END_COUNT; end++)
             if (program->by_end[end] > 0)
-                sd_bus_message_append(reply, "(sst)", comm, stack_end_name(end),
+                sd_bus_message_append(reply, "(sst)", comm.items, stack_end_name(end),
                                       program->by_end[end]);
     }
     sd_bus_message_close_container(reply);
@@ -67,7 +67,8 @@ static void append_overload(const Manager *manager, sd_bus_message *reply) {
     append_text(reply, "lowered_session", session->session);
 }
 
-/* A message that has failed to grow stays failed, so only the last step needs a check. */
+/* All text is escaped, and a message that has failed to grow stays failed. So only the last step
+ * needs a check. */
 int status_append(Manager *manager, sd_bus_message *reply) {
     const Tally *tally = &manager->tally;
     TrackerStatus tracker = tracker_status(manager->tracker);
