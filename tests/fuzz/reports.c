@@ -1,0 +1,122 @@
+#include "reports.h"
+
+#include <fcntl.h>
+
+#include "export/export.h"
+#include "export/ps.h"
+#include "export/steps.h"
+#include "export/top.h"
+#include "fuzz.h"
+
+static void check_code(const Profile *profile) {
+    ARRAY_FOREACH(frame, profile->frames)
+        assert(frame->object < profile->objects.n && frame->n_lines > 0 &&
+               frame->first_line + frame->n_lines <= profile->lines.n);
+    ARRAY_FOREACH(line, profile->lines)
+        assert(profile_string(profile, line->function)[0]);
+    ARRAY_FOREACH(frame, profile->stack_frames)
+        assert(*frame < profile->frames.n);
+    ARRAY_FOREACH(stack, profile->stacks)
+        assert(stack->end < STACK_END_COUNT &&
+               stack->first + stack->depth <= profile->stack_frames.n);
+}
+
+static void check_activity(const Profile *profile) {
+    size_t n = profile->processes.n;
+    ARRAY_FOREACH(process, profile->processes) {
+        size_t depth = 0;
+        for (uint32_t at = process->parent; at != PROFILE_NONE;
+             at = profile->processes.items[at].parent)
+            assert(at < n && depth++ < n);
+    }
+    ARRAY_FOREACH(context, profile->contexts)
+        assert(context->period_ns >= 0 &&
+               (context->process < n || context->process == PROFILE_NONE));
+    ARRAY_FOREACH(block, profile->blocks)
+        assert(block->process < n && block->start_ns <= block->end_ns);
+    ARRAY_FOREACH(wait, profile->waits)
+        assert(wait->process < n && wait->child < n && wait->start_ns <= wait->end_ns);
+    ARRAY_FOREACH(sample, profile->samples)
+        assert(sample->context < profile->contexts.n && sample->stack < profile->stacks.n &&
+               (sample == profile->samples.items || sample[-1].time_ns <= sample->time_ns));
+    assert(profile->source.since_ns <= profile->source.until_ns);
+    assert(profile_totals(profile).cpu_ns >= 0);
+}
+
+/* A snapshot of it holds the same samples. */
+static void check_saved(const Profile *profile, const ExportFormat *format) {
+    _cleanup_free_ char *path = fuzz_path("saved.profd");
+    _cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    Error error = {0};
+    if (!fuzz_succeeded(format->write_file(profile, path, &error), &error))
+        return;
+
+    _cleanup_(selection_done) Selection selection = {.want_samples = true};
+    ARRAY_PUSH(selection.files, path);
+    _cleanup_(profile_freep) Profile *again = NULL;
+    if (selection_load(&selection, &again, &error) < 0)
+        fprintf(stderr, "%s\n", error.message);
+    assert(again);
+    ProfileTotals before = profile_totals(profile), after = profile_totals(again);
+    assert(after.samples == before.samples && after.cpu_ns == before.cpu_ns);
+}
+
+static void write_top(FILE *out, const Profile *profile, TopKey key) {
+    TopOptions options = {.key = key, .columns = 80};
+    _cleanup_(top_freep) Top *top = top_new(profile, &options);
+    uint64_t samples = 0;
+    ARRAY_FOREACH(row, top->rows)
+        samples += row->self_samples;
+    assert(samples <= top->totals.samples);
+    top_write_text(out, profile, &options);
+    top_write_json(out, profile, &options);
+}
+
+static void write_steps(FILE *out, const Profile *profile) {
+    _cleanup_(steps_freep) Steps *steps = NULL;
+    Error error = {0};
+    if (!fuzz_succeeded(steps_new(profile, 0, &steps, &error), &error))
+        return;
+    steps_write_text(out, profile, steps, 80, false);
+    steps_write_json(out, profile, steps);
+}
+
+/* False if what it wrote is not text. */
+static bool write_export(FILE *out, const Profile *profile, const Selection *selection,
+                         unsigned choice) {
+    size_t n = 1;
+    while (export_formats[n].name)
+        n++;
+    const ExportFormat *format = &export_formats[choice % n];
+    if (format->want_times && !selection->want_times)
+        return true;
+    if (format->write)
+        format->write(out, profile, &(ExportOptions){0});
+    else
+        check_saved(profile, format);
+    return !format->binary;
+}
+
+void reports_check(const Profile *profile, const Selection *selection, uint8_t choice) {
+    check_code(profile);
+    check_activity(profile);
+
+    _cleanup_free_ char *bytes = NULL;
+    size_t size;
+    FILE *out = open_memstream(&bytes, &size);
+    bool is_text = true;
+    if (!selection->want_samples) {
+        PsOptions options = {.tree = choice & 1, .failed = choice & 2, .columns = 80};
+        ps_write_text(out, profile, &options);
+        ps_write_json(out, profile, &options);
+    } else if (choice < TOP_TIME) {
+        write_top(out, profile, choice);
+    } else if (choice == TOP_TIME && selection->want_times) {
+        write_steps(out, profile);
+    } else {
+        is_text = write_export(out, profile, selection, choice);
+    }
+    assert(fclose(out) == 0);
+    if (is_text)
+        fuzz_check_text(bytes, size, "\n");
+}
