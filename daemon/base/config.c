@@ -383,19 +383,23 @@ static int parse_drop_ins(Config *config, const char *path, Error *error) {
 
 static int parse_setting(Config *config, const char *setting, Error *error) {
     _cleanup_free_ char *copy = xstrdup(setting);
+    undo_typography(copy);
     char *value = copy;
     char *name = strsep(&value, "=");
     if (!value)
         return error_with_cure(error, -EINVAL, "Write --set KEY=VALUE.", "--set: '%s' has no value",
                                setting);
+    /* No file could say it, and labels are stored one a line. */
+    if (strpbrk(value, "\r\n"))
+        return error_with_cure(error, -EINVAL, "Give each value a --set of its own.",
+                               "--set: the value of '%s' has a line break", name);
     return assign(&(Parser){.config = config, .error = error}, trim(name), trim(value));
 }
 
 int config_load(const char *path, const ConfigList *settings, Config **ret, Error *error) {
     _cleanup_(config_freep) Config *config = NEW(Config);
     for (size_t i = 0; i < ELEMENTSOF(keys); i++)
-        if (keys[i].parse)
-            keys[i].parse(config, keys[i].fallback);
+        keys[i].parse(config, keys[i].fallback);
 
     int r = parse_file(config, path ?: CONFIG_PATH, error);
     if (r >= 0 || (r == -ENOENT && !path))
@@ -435,12 +439,19 @@ static void print_span(FILE *out, const char *key, int64_t ns) {
         fprintf(out, "%s=%jd%s\n", key, (intmax_t)(ns / units[i].ns), units[i].name);
 }
 
-static void print_list(FILE *out, const char *key, const ConfigList *list) {
-    fprintf(out, "%s=", key);
+static bool needs_quotes(const char *text) {
+    for (const char *at = text; *at; at++)
+        if (isspace((uint8_t)*at) || strchr(",\"'", *at))
+            return true;
+    return text[0] == '#' || text[0] == ';';
+}
+
+static void print_list(FILE *out, const char *key, const ConfigList *list, bool has_keys) {
+    /* After a comma, the quotes of a lone item are not taken to be those of a whole list. */
+    fprintf(out, "%s=%s", key, !has_keys && is_quoted_list(list) ? "," : "");
     for (size_t i = 0; i < list->n; i++) {
-        const char *item = list->items[i], *sign = strchr(item, '=');
-        const char *quote = strpbrk(item, BLANKS ",\"'") ? "\"" : "";
-        const char *value = item[0] != '/' && sign ? sign + 1 : item;
+        const char *item = list->items[i], *quote = needs_quotes(item) ? "\"" : "";
+        const char *value = has_keys ? strchr(item, '=') + 1 : item;
         fprintf(out, "%s%.*s%s", i > 0 ? " " : "", (int)(value - item), item, quote);
         for (; *value; value++)
             fputs(*value == '"' ? "\"'\"'\"" : (char[]){*value, '\0'}, out);
@@ -449,20 +460,25 @@ static void print_list(FILE *out, const char *key, const ConfigList *list) {
     fputc('\n', out);
 }
 
+static void print_path(FILE *out, const char *key, const char *path) {
+    const char *quote = !needs_quotes(path) ? "" : strchr(path, '"') ? "'" : "\"";
+    fprintf(out, "%s=%s%s%s\n", key, quote, path, quote);
+}
+
 void config_print(const Config *config, FILE *out) {
     fprintf(out, "Frequency=%u\nUnwind=%s\nArguments=%s\n", config->frequency,
             config->frame_pointers ? "frame-pointer" : "auto", policy_names[config->arguments]);
-    print_list(out, "ExcludeCgroup", &config->exclude_cgroups);
+    print_list(out, "ExcludeCgroup", &config->exclude_cgroups, false);
     print_size(out, "MaxSize", config->max_size_bytes);
     print_span(out, "MaxAge", config->max_age_ns);
-    if (config->keep_free_share > 0)
-        fprintf(out, "KeepFree=%.10g%%\n", config->keep_free_share * 100);
+    if (config->keep_free_share > 0) /* never rounded up to 100%, which is refused */
+        fprintf(out, "KeepFree=%.10g%%\n", MIN(config->keep_free_share * 100, 99.99999999));
     else
         print_size(out, "KeepFree", config->keep_free_bytes);
-    print_list(out, "Labels", &config->labels);
-    print_list(out, "PushURL", &config->push_urls);
-    fprintf(out, "PushCredentials=%s\nPushArguments=%s\n", config->push_credentials ?: "",
-            config->push_arguments ? "yes" : "no");
+    print_list(out, "Labels", &config->labels, true);
+    print_list(out, "PushURL", &config->push_urls, false);
+    print_path(out, "PushCredentials", config->push_credentials ?: "");
+    fprintf(out, "PushArguments=%s\n", config->push_arguments ? "yes" : "no");
 }
 
 void config_free(Config *config) {

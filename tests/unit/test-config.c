@@ -98,6 +98,32 @@ static void bad_values_are_named_with_place_and_cure(_unused_ void **state) {
     }
 }
 
+static void a_setting_is_read_like_a_line(_unused_ void **state) {
+    _cleanup_(config_freep) Config *config = load("", "ExcludeCgroup=\u201c/a\u201d\u00a0/b");
+    assert_list(&config->exclude_cgroups, "/a|/b|");
+    assert_null(load("", "Labels=a=1\nb=2"));
+    assert_non_null(strstr(error.message, "line break"));
+}
+
+static void what_is_printed_loads_the_same(_unused_ void **state) {
+    _cleanup_(config_freep) Config *config =
+        load("ExcludeCgroup=/a' /b'\nPushURL='x y=1' '#z'\nPushCredentials='/c #d'\n"
+             "KeepFree=99.999999999999%\nLabels='e=\"f\"\f'",
+             NULL);
+    _cleanup_free_ char *printed = NULL;
+    size_t size;
+    FILE *out = open_memstream(&printed, &size);
+    config_print(config, out);
+    assert_int_equal(fclose(out), 0);
+
+    _cleanup_(config_freep) Config *again = load(printed, NULL);
+    assert_non_null(again);
+    assert_list(&again->exclude_cgroups, "/a /b|");
+    assert_list(&again->push_urls, "x y=1|#z|");
+    assert_list(&again->labels, "e=\"f\"\f|");
+    assert_string_equal(again->push_credentials, "/c #d");
+}
+
 static void wrong_files_are_refused(_unused_ void **state) {
     Config *config;
     assert_int_equal(config_load("absent", NULL, &config, &error), -ENOENT);
@@ -115,6 +141,8 @@ int main(void) {
         playground_test(later_settings_win_and_empty_ones_reset),
         playground_test(unknown_key_warns_in_a_file_and_fails_in_set),
         playground_test(bad_values_are_named_with_place_and_cure),
+        playground_test(a_setting_is_read_like_a_line),
+        playground_test(what_is_printed_loads_the_same),
         playground_test(wrong_files_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
