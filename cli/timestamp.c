@@ -209,8 +209,7 @@ static int parse_relative(const char *span, int sign, int64_t now_ns, int64_t *r
         return refuse_form(error);
     if (r < 0 || __builtin_add_overflow(now_ns, sign * span_ns, &ns) || ns < 0)
         return refuse_range(error);
-    *ret_ns = ns;
-    return 0;
+    return from_seconds(ns / NS_PER_SECOND, ns % NS_PER_SECOND, ret_ns, error);
 }
 
 static bool cut_suffix(char *text, const char *suffix) {

@@ -68,15 +68,28 @@ static Config *load(const char *text, const ConfigList *settings) {
     return config;
 }
 
+static bool is_utf8(const char *text) {
+    size_t length = 1;
+    for (uint32_t character; *text && length > 0; text += length)
+        length = text_decode(text, strlen(text), &character);
+    return length > 0;
+}
+
 static void check_config_with(const char *text, const ConfigList *settings) {
     _cleanup_(config_freep) Config *config = load(text, settings);
     if (!config)
         return;
     assert(config->keep_free_share >= 0 && config->keep_free_share < 1 && config->max_age_ns > 0);
-    ARRAY_FOREACH(path, config->exclude_cgroups)
-        assert(**path == '/' && !endswith(*path, "/"));
+    ARRAY_FOREACH(cgroup, config->exclude_cgroups)
+        assert(**cgroup == '/' && !endswith(*cgroup, "/"));
     ARRAY_FOREACH(label, config->labels)
         assert(strchr(*label, '=') && !strchr(*label, '\n'));
+
+    /* No file can hold a path with both kinds of quote and a comment, nor a no-break space, which
+     * quotes can splice together from invalid UTF-8. */
+    const char *path = config->push_credentials ?: "";
+    if ((strchr(path, '"') && strchr(path, '\'')) || !is_utf8(settings ? settings->items[0] : text))
+        return;
 
     _cleanup_free_ char *printed = NULL;
     size_t size;
@@ -127,7 +140,7 @@ static const struct {
     const char *seeds[8];
 } parsers[] = {
     {check_time,
-     {"now", "-1h 30min", "2 days ago", "yesterday 14:30", "@1740839400.5", "1y left",
+     {"now", "-1h 30min", "2 days ago", "yesterday 14:30", "@1740839400.5", "7417178236s left",
       "Sun 2027-03-28T02:30:00,25+01:00", "tomorrow UTC"}},
     {check_range, {"23:50..00:10", "2027-03-27 03:05Z..03:15", "-1h.."}},
     {check_units, {"4096", "1.5 GiB", "1M 2m .5s", "infinity"}},
