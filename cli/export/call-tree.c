@@ -61,14 +61,19 @@ uint32_t *call_tree_add(CallTree *tree, const Profile *profile) {
 
     uint32_t *leaves = xcalloc(profile->stacks.n, sizeof(*leaves));
     _cleanup_free_ Weight *weights = calls_weigh_stacks(profile);
-    _cleanup_array_ Calls calls = {0};
+    _cleanup_(call_walk_done) CallWalk walk = {.profile = profile, .labels = functions};
+    _cleanup_array_ ARRAY(uint32_t) path = {0}; /* the node of each of the walk's calls */
     for (uint32_t stack = 0; stack < profile->stacks.n; stack++) {
         leaves[stack] = PROFILE_NONE;
         if (weights[stack].samples == 0)
             continue;
-        calls_of_stack(&calls, profile, stack);
-        ARRAY_FOREACH(place, calls)
-            leaves[stack] = add_node(tree, (CallTreeNode){leaves[stack], functions[*place]});
+        path.n = call_walk_to(&walk, stack);
+        uint32_t node = path.n > 0 ? path.items[path.n - 1] : PROFILE_NONE;
+        while (path.n < walk.calls.n) {
+            node = add_node(tree, (CallTreeNode){node, walk.calls.items[path.n]});
+            ARRAY_PUSH(path, node);
+        }
+        leaves[stack] = node;
     }
     return leaves;
 }

@@ -150,8 +150,7 @@ static void add_place(const CallPlace *place, void *userdata) {
         (Position){place->frame->address, line, index, graph->n_positions++};
 }
 
-static void add_cost(Callgrind *graph, uint32_t place, uint32_t callee, uint64_t calls,
-                     uint64_t samples) {
+static uint32_t find_cost(Callgrind *graph, uint32_t place, uint32_t callee) {
     uint64_t found = map_get(&graph->by_edge, pair(place, callee));
     if (found == 0) {
         const Position *position = &graph->positions[place];
@@ -159,28 +158,32 @@ static void add_cost(Callgrind *graph, uint32_t place, uint32_t callee, uint64_t
         found = ARRAY_PUSH(graph->costs, cost) + 1;
         map_put(&graph->by_edge, pair(place, callee), found);
     }
-    graph->costs.items[found - 1].calls += calls;
-    graph->costs.items[found - 1].samples += samples;
+    return found - 1;
 }
 
 static void add_stacks(Callgrind *graph) {
     const Profile *profile = graph->profile;
     _cleanup_free_ Weight *weights = calls_weigh_stacks(profile);
-    _cleanup_array_ Calls calls = {0};
+    _cleanup_(call_walk_done) CallWalk walk = {.profile = profile};
+    _cleanup_array_ ARRAY(uint32_t) edges = {0}; /* the cost of each of the walk's calls */
     for (uint32_t stack = 0; stack < profile->stacks.n; stack++) {
         uint64_t samples = weights[stack].samples;
         if (samples == 0)
             continue;
-        calls_of_stack(&calls, profile, stack);
-        uint32_t caller = calls_mark(profile, CALL_ROOT);
-        ARRAY_FOREACH(place, calls) {
-            uint32_t callee = graph->positions[*place].function;
-            uint32_t *last_stack = &graph->functions.items[callee].last_stack;
-            add_cost(graph, caller, callee, samples, *last_stack == stack + 1 ? 0 : samples);
-            *last_stack = stack + 1;
-            caller = *place;
+        edges.n = call_walk_to(&walk, stack);
+        const uint32_t *places = walk.calls.items;
+        for (size_t i = edges.n; i < walk.calls.n; i++)
+            ARRAY_PUSH(edges,
+                       find_cost(graph, i > 0 ? places[i - 1] : calls_mark(profile, CALL_ROOT),
+                                 graph->positions[places[i]].function));
+        ARRAY_FOREACH(edge, edges) {
+            Cost *cost = &graph->costs.items[*edge];
+            cost->calls += samples;
+            if (TAKE_VALUE(graph->functions.items[cost->callee].last_stack, stack + 1) != stack + 1)
+                cost->samples += samples;
         }
-        add_cost(graph, caller, PROFILE_NONE, 0, samples);
+        uint32_t self = find_cost(graph, places[walk.calls.n - 1], PROFILE_NONE);
+        graph->costs.items[self].samples += samples;
     }
 }
 

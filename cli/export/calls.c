@@ -3,20 +3,56 @@
 #include "base/map.h"
 #include "profile/name.h"
 
-void calls_of_stack(Calls *calls, const Profile *profile, uint32_t stack) {
+/* How far ahead of a walk in order the frames, which lie as they were loaded, are fetched. */
+#define PREFETCH_STACKS 8
+
+static const uint32_t *frames_end(const Profile *profile, const ProfileStack *stack) {
+    return stack->depth > 0 ? profile->stack_frames.items + stack->first + stack->depth : NULL;
+}
+
+/* How many outer frames @stack has in common with the current one. */
+static uint32_t shared_frames(const CallWalk *walk, const ProfileStack *stack) {
+    if (!walk->stack || stack_end_is_cut(walk->stack->end) != stack_end_is_cut(stack->end))
+        return 0;
+    const uint32_t *a = frames_end(walk->profile, walk->stack);
+    const uint32_t *b = frames_end(walk->profile, stack);
+    uint32_t n = 0, limit = MIN(walk->stack->depth, stack->depth);
+    while (n < limit && *--a == *--b)
+        n++;
+    return n;
+}
+
+size_t call_walk_to(CallWalk *walk, uint32_t stack) {
+    const Profile *profile = walk->profile;
     const ProfileStack *entry = &profile->stacks.items[stack];
-    calls->n = 0;
-    if (stack_end_is_cut(entry->end))
+    if (stack + PREFETCH_STACKS < profile->stacks.n && entry[PREFETCH_STACKS].depth > 0) {
+        __builtin_prefetch(profile->stack_frames.items + entry[PREFETCH_STACKS].first);
+        __builtin_prefetch(frames_end(profile, entry + PREFETCH_STACKS) - 1);
+    }
+
+    Calls *calls = &walk->calls;
+    walk->ends.n = shared_frames(walk, entry);
+    walk->stack = entry;
+    size_t kept = calls->n = walk->ends.n > 0 ? walk->ends.items[walk->ends.n - 1] : 0;
+    if (kept == 0 && stack_end_is_cut(entry->end))
         ARRAY_PUSH(*calls, calls_mark(profile, CALL_TRUNCATED));
     else if (entry->depth == 0)
         ARRAY_PUSH(*calls, calls_mark(profile, CALL_NO_STACK));
 
-    for (size_t i = entry->first + entry->depth; i-- > entry->first;) {
+    for (size_t i = entry->first + entry->depth - walk->ends.n; i-- > entry->first;) {
         const ProfileFrame *frame = &profile->frames.items[profile->stack_frames.items[i]];
-        ARRAY_RESERVE(*calls, frame->n_lines);
         for (uint32_t line = frame->n_lines; line-- > 0;)
-            calls->items[calls->n++] = frame->first_line + line;
+            ARRAY_PUSH(*calls, frame->first_line + line);
+        ARRAY_PUSH(walk->ends, calls->n);
     }
+    for (size_t i = kept; walk->labels && i < calls->n; i++)
+        calls->items[i] = walk->labels[calls->items[i]];
+    return kept;
+}
+
+void call_walk_done(CallWalk *walk) {
+    ARRAY_FREE(walk->calls);
+    ARRAY_FREE(walk->ends);
 }
 
 void calls_visit_places(const Profile *profile, CallVisitor visit, void *userdata) {
@@ -87,15 +123,8 @@ void labels_done(Labels *labels) {
     free(TAKE_PTR(labels->of_place));
 }
 
-void labels_of_stack(Calls *calls, const Labels *labels, const Profile *profile, uint32_t stack) {
-    calls_of_stack(calls, profile, stack);
-    for (size_t i = 0; i < calls->n; i++)
-        calls->items[i] = labels->of_place[calls->items[i]];
-}
-
 void labels_short_name(Buffer *text, const CallPlace *place) {
-    /* Only a demangler's names have lists: a placeholder holds a file's name, and a JIT's a path.
-     */
+    /* Only a demangler's names have lists: a placeholder or a JIT's name may hold a path. */
     if (place->frame->named && place->object->kind != OBJECT_ANONYMOUS)
         name_shorten(text, place->function);
     else

@@ -25,8 +25,19 @@ static inline size_t calls_place_count(const Profile *profile) {
     return profile->lines.n + CALL_MARK_COUNT;
 }
 
-/* Replaces @calls with the places of @stack: at least one. */
-void calls_of_stack(Calls *calls, const Profile *profile, uint32_t stack);
+/* Goes from stack to stack, and works out only the calls in which each differs from the last: few,
+ * if they come in order. Set @profile and perhaps @labels; the rest starts as zeroes. */
+typedef struct CallWalk {
+    const Profile *profile;
+    const uint32_t *labels; /* by place: what @calls holds instead of places; or NULL */
+    Calls calls;            /* of the current stack: at least one */
+    const ProfileStack *stack;
+    Calls ends; /* by frame, outermost first: the number of calls up to its last */
+} CallWalk;
+
+/* Returns how many of the first calls were left as they were. */
+size_t call_walk_to(CallWalk *walk, uint32_t stack);
+void call_walk_done(CallWalk *walk);
 
 typedef struct CallPlace {
     uint32_t index;
@@ -53,9 +64,6 @@ typedef void (*LabelNamer)(Buffer *text, const CallPlace *place);
 /* With no @namer, every place has label 0, which is "". */
 Labels labels_make(const Profile *profile, LabelNamer namer);
 void labels_done(Labels *labels);
-
-/* Like calls_of_stack(), but yields labels. */
-void labels_of_stack(Calls *calls, const Labels *labels, const Profile *profile, uint32_t stack);
 
 static inline const char *labels_text(const Labels *labels, uint32_t label) {
     return profile_string(labels->texts, label);

@@ -22,7 +22,7 @@ typedef struct Folded {
     ARRAY(Line) lines;
     Map by_hash; /* to an index in @lines + 1; after a collision, under the next key */
     uint64_t seed;
-    Calls calls, other;
+    CallWalk walk, other;
 } Folded;
 
 /* ';' would split the name, and flamegraph.pl takes a number after a last space for a count. */
@@ -32,11 +32,14 @@ static void append_harmless(Buffer *text, const char *name) {
     const char *space = strrchr(escaped.items, ' ');
     if (space && space[1 + strspn(space + 1, "0123456789.")] != '\0')
         space = NULL;
-    for (const char *c = escaped.items; *c; c++)
-        if (*c == ';' || c == space)
-            buffer_printf(text, "\\x%02x", *c);
-        else
-            buffer_append(text, c, 1);
+    for (const char *at = escaped.items; *at;) {
+        const char *end = strchrnul(at, ';');
+        end = space && space >= at ? MIN(end, space) : end;
+        buffer_append(text, at, end - at);
+        if (*end)
+            buffer_printf(text, "\\x%02x", *end++);
+        at = end;
+    }
 }
 
 static void name_place(Buffer *text, const CallPlace *place) {
@@ -51,17 +54,18 @@ static uint32_t comm_label(Folded *folded, StringId comm) {
     return profile_intern(folded->labels.texts, buffer_string(&text));
 }
 
-/* Whether @stack reads the same as @folded->calls. */
+/* Whether @stack reads the same as that of the walk. */
 static bool reads_the_same(Folded *folded, uint32_t stack) {
-    labels_of_stack(&folded->other, &folded->labels, folded->profile, stack);
-    return folded->other.n == folded->calls.n && memcmp(folded->other.items, folded->calls.items,
-                                                        folded->calls.n * sizeof(uint32_t)) == 0;
+    const Calls *a = &folded->walk.calls, *b = &folded->other.calls;
+    call_walk_to(&folded->other, stack);
+    return a->n == b->n && memcmp(a->items, b->items, a->n * sizeof(*a->items)) == 0;
 }
 
 static Line *find_line(Folded *folded, uint32_t comm, uint32_t stack) {
-    labels_of_stack(&folded->calls, &folded->labels, folded->profile, stack);
-    uint64_t key = XXH3_64bits_withSeed(folded->calls.items, folded->calls.n * sizeof(uint32_t),
-                                        folded->seed + comm);
+    const Calls *calls = &folded->walk.calls;
+    call_walk_to(&folded->walk, stack);
+    uint64_t key =
+        XXH3_64bits_withSeed(calls->items, calls->n * sizeof(*calls->items), folded->seed + comm);
     for (uint64_t found; (found = map_get(&folded->by_hash, key)); key++) {
         Line *line = &folded->lines.items[found - 1];
         if (line->comm == comm && (line->stack == stack || reads_the_same(folded, line->stack)))
@@ -89,27 +93,39 @@ static void add_samples(Folded *folded) {
     }
 }
 
-void folded_write(FILE *out, const Profile *profile, _unused_ const ExportOptions *options) {
-    Folded folded = {.profile = profile, .labels = labels_make(profile, name_place)};
-    if (getrandom(&folded.seed, sizeof(folded.seed), GRND_NONBLOCK) < 0)
-        folded.seed = (uintptr_t)profile;
-    add_samples(&folded);
-
-    ARRAY_FOREACH(line, folded.lines) {
-        fputs_unlocked(labels_text(&folded.labels, line->comm), out);
-        labels_of_stack(&folded.calls, &folded.labels, profile, line->stack);
-        ARRAY_FOREACH(label, folded.calls) {
-            putc_unlocked(';', out);
-            fputs_unlocked(labels_text(&folded.labels, *label), out);
+/* Most of a line is that of the line before. */
+static void write_lines(FILE *out, Folded *folded) {
+    _cleanup_array_ Buffer text = {0};
+    _cleanup_array_ ARRAY(size_t) ends = {0}; /* in @text, of each call */
+    _cleanup_(call_walk_done)
+        CallWalk walk = {.profile = folded->profile, .labels = folded->labels.of_place};
+    ARRAY_FOREACH(line, folded->lines) {
+        ends.n = call_walk_to(&walk, line->stack);
+        text.n = ends.n > 0 ? ends.items[ends.n - 1] : 0;
+        while (ends.n < walk.calls.n) {
+            buffer_append(&text, ";", 1);
+            buffer_puts(&text, labels_text(&folded->labels, walk.calls.items[ends.n]));
+            ARRAY_PUSH(ends, text.n);
         }
+        fputs_unlocked(labels_text(&folded->labels, line->comm), out);
+        fwrite_unlocked(text.items, 1, text.n, out);
         putc_unlocked(' ', out);
         print_uint(out, line->count);
         putc_unlocked('\n', out);
     }
+}
+
+void folded_write(FILE *out, const Profile *profile, _unused_ const ExportOptions *options) {
+    Folded folded = {.profile = profile, .labels = labels_make(profile, name_place)};
+    folded.walk = folded.other = (CallWalk){.profile = profile, .labels = folded.labels.of_place};
+    if (getrandom(&folded.seed, sizeof(folded.seed), GRND_NONBLOCK) < 0)
+        folded.seed = (uintptr_t)profile;
+    add_samples(&folded);
+    map_clear(&folded.by_hash);
+    write_lines(out, &folded);
 
     labels_done(&folded.labels);
-    map_clear(&folded.by_hash);
     ARRAY_FREE(folded.lines);
-    ARRAY_FREE(folded.calls);
-    ARRAY_FREE(folded.other);
+    call_walk_done(&folded.walk);
+    call_walk_done(&folded.other);
 }

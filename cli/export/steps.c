@@ -78,7 +78,9 @@ static void count_samples(Steps *steps, const Profile *profile) {
         int64_t comm_ns = (int64_t)map_get(&by_comm, key) + ns;
         if (comm_ns > 0)
             map_put(&by_comm, key, comm_ns);
-        if (comm_ns > step->comm_ns) {
+        if (comm_ns > step->comm_ns ||
+            (comm_ns == step->comm_ns &&
+             strcmp(profile_string(profile, comm), profile_string(profile, step->comm)) < 0)) {
             step->comm = comm;
             step->comm_ns = comm_ns;
         }

@@ -159,7 +159,9 @@ static uint32_t shared_calls(const Calls *a, const Calls *b) {
 
 static void join_pieces(Timeline *timeline) {
     _cleanup_free_ TimelinePiece **latest = xcalloc(timeline->tracks.n, sizeof(*latest));
-    _cleanup_array_ Calls calls = {0}, calls_before = {0};
+    _cleanup_(call_walk_done)
+        CallWalk walk = {.profile = timeline->profile, .labels = timeline->labels.of_place};
+    _cleanup_(call_walk_done) CallWalk walk_before = walk;
     ARRAY_FOREACH(piece, timeline->pieces) {
         TimelinePiece *before = latest[piece->track];
         bool joins = before && carries_on(timeline, before, piece);
@@ -167,9 +169,9 @@ static void join_pieces(Timeline *timeline) {
         piece->shared = 0;
         if (!joins)
             continue;
-        labels_of_stack(&calls_before, &timeline->labels, timeline->profile, before->stack);
-        labels_of_stack(&calls, &timeline->labels, timeline->profile, piece->stack);
-        piece->shared = shared_calls(&calls_before, &calls);
+        call_walk_to(&walk_before, before->stack);
+        call_walk_to(&walk, piece->stack);
+        piece->shared = shared_calls(&walk_before.calls, &walk.calls);
         before->next = piece - timeline->pieces.items;
         before->end_us = piece->start_us;
     }

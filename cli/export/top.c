@@ -42,7 +42,8 @@ typedef struct Counter {
     ARRAY(Tally) tallies; /* for a key of code, by label */
     StringId *objects;    /* by place */
     bool *matches;        /* by place: whether it is one whose callers are wanted */
-    Calls calls;
+    CallWalk walk;
+    uint32_t root; /* the place of that mark */
 } Counter;
 
 static void weight_add(Weight *sum, Weight weight) {
@@ -64,19 +65,23 @@ static void match_place(const CallPlace *place, void *userdata) {
                                      fnmatch(glob, place->full_name, 0) == 0;
 }
 
-/* Fills @counter->calls with the places of @stack that count. False if the stack does not. */
-static bool select_calls(Counter *counter, uint32_t stack) {
-    Calls *calls = &counter->calls;
-    calls_of_stack(calls, counter->profile, stack);
-    if (!counter->matches)
-        return true;
-    while (calls->n > 0)
-        if (counter->matches[calls->items[--calls->n]]) {
-            if (calls->n == 0)
-                ARRAY_PUSH(*calls, calls_mark(counter->profile, CALL_ROOT));
-            return true;
-        }
-    return false;
+typedef struct Places {
+    const uint32_t *items;
+    size_t n;
+} Places;
+
+/* The places of @stack that count, until the next call. None if the stack does not. */
+static Places select_calls(Counter *counter, uint32_t stack) {
+    call_walk_to(&counter->walk, stack);
+    Places places = {counter->walk.calls.items, counter->walk.calls.n};
+    while (counter->matches && places.n > 0)
+        if (counter->matches[places.items[--places.n]])
+            return places.n > 0 ? places : (Places){&counter->root, 1};
+    return places;
+}
+
+static bool sample_counts(Counter *counter, const ProfileSample *sample) {
+    return !counter->matches || select_calls(counter, sample->stack).n > 0;
 }
 
 /* Places come labelled by function, which a line that is unknown falls back on. */
@@ -130,14 +135,15 @@ static void count_code(Counter *counter) {
 
     _cleanup_free_ Weight *weights = calls_weigh_stacks(profile);
     for (uint32_t stack = 0; stack < profile->stacks.n; stack++) {
-        if (weights[stack].samples == 0 || !select_calls(counter, stack))
+        if (weights[stack].samples == 0)
             continue;
-        for (size_t i = 0; i < counter->calls.n; i++) {
-            uint32_t place = counter->calls.items[i];
+        Places places = select_calls(counter, stack);
+        for (size_t i = 0; i < places.n; i++) {
+            uint32_t place = places.items[i];
             Tally *tally = &counter->tallies.items[counter->labels.of_place[place]];
             if (tally->last_stack != stack + 1)
                 weight_add(&tally->total, weights[stack]);
-            if (i + 1 == counter->calls.n)
+            if (i + 1 == places.n)
                 weight_add(&tally->self, weights[stack]);
             tally->last_stack = stack + 1;
             note_object(tally, counter->objects[place]);
@@ -200,7 +206,7 @@ static uint32_t *tally_contexts(Counter *counter) {
 static void count_contexts(Counter *counter) {
     _cleanup_free_ uint32_t *tallies = tally_contexts(counter);
     ARRAY_FOREACH(sample, counter->profile->samples) {
-        if (counter->matches && !select_calls(counter, sample->stack))
+        if (!sample_counts(counter, sample))
             continue;
         Tally *tally = &counter->tallies.items[tallies[sample->context]];
         weight_add(&tally->self,
@@ -228,7 +234,7 @@ static void count_blocks(Counter *counter) {
     const Profile *profile = counter->profile;
     _cleanup_free_ Weight *weights = xcalloc(profile->strings.n, sizeof(*weights));
     ARRAY_FOREACH(sample, profile->samples)
-        if (!counter->matches || select_calls(counter, sample->stack))
+        if (sample_counts(counter, sample))
             weight_add(&weights[profile->contexts.items[sample->context].block],
                        (Weight){sample->count, profile_sample_ns(profile, sample)});
     for (StringId names = 0; names < profile->strings.n; names++)
@@ -253,6 +259,8 @@ Top *top_new(const Profile *profile, const TopOptions *options) {
     LabelNamer namer = options->full_names ? full_name : labels_short_name;
     Counter counter = {.profile = profile,
                        .options = options,
+                       .walk = {.profile = profile},
+                       .root = calls_mark(profile, CALL_ROOT),
                        .labels = labels_make(profile, of_code ? namer : NULL)};
     if (options->callers) {
         counter.matches = xcalloc(calls_place_count(profile), sizeof(bool));
@@ -277,7 +285,7 @@ Top *top_new(const Profile *profile, const TopOptions *options) {
 
     labels_done(&counter.labels);
     ARRAY_FREE(counter.tallies);
-    ARRAY_FREE(counter.calls);
+    call_walk_done(&counter.walk);
     free(counter.matches);
     return top;
 }

@@ -41,7 +41,7 @@ typedef struct Trace {
     /* A stack slice is its label's head, its track's middle, and two numbers. */
     ARRAY(Buffer) heads, middles;
     Buffer slices;
-    Calls calls;
+    CallWalk walk;
     ARRAY(int64_t) ends_us;
     Waits waits;
     ARRAY(Lane) wait_lanes; /* by track */
@@ -284,14 +284,14 @@ static void write_block(Trace *trace, const ProfileBlock *block) {
     arguments_end(trace);
 }
 
-/* Writes a slice for each call that begins with @piece. It lasts until a piece does not share it.
- */
+/* Writes a slice for each call that begins with @piece, up to a piece that does not share it. */
 static void write_piece(Trace *trace, const TimelinePiece *piece) {
     const Timeline *timeline = trace->timeline;
-    labels_of_stack(&trace->calls, &timeline->labels, trace->profile, piece->stack);
-    ARRAY_RESERVE(trace->ends_us, trace->calls.n);
+    const Calls *calls = &trace->walk.calls;
+    call_walk_to(&trace->walk, piece->stack);
+    ARRAY_RESERVE(trace->ends_us, calls->n);
     const TimelinePiece *last = piece;
-    for (size_t depth = trace->calls.n; depth-- > piece->shared;) {
+    for (size_t depth = calls->n; depth-- > piece->shared;) {
         while (last->next != PROFILE_NONE && timeline->pieces.items[last->next].shared > depth)
             last = &timeline->pieces.items[last->next];
         trace->ends_us.items[depth] = last->end_us;
@@ -303,10 +303,10 @@ static void write_piece(Trace *trace, const TimelinePiece *piece) {
     const Buffer *middle = &trace->middles.items[piece->track];
     Buffer *slices = &trace->slices;
     slices->n = 0;
-    for (size_t depth = piece->shared; depth < trace->calls.n; depth++) {
+    for (size_t depth = piece->shared; depth < calls->n; depth++) {
         if (trace->ends_us.items[depth] == piece->start_us)
             break;
-        const Buffer *head = &trace->heads.items[trace->calls.items[depth]];
+        const Buffer *head = &trace->heads.items[calls->items[depth]];
         ARRAY_RESERVE(*slices, head->n + middle->n + start_size + PRINT_DIGITS_MAX + 1);
         char *at = mempcpy(slices->items + slices->n, head->items, head->n);
         at = mempcpy(mempcpy(at, middle->items, middle->n), start, start_size);
@@ -365,7 +365,7 @@ static void trace_done(Trace *trace) {
     ARRAY_FREE(trace->heads);
     ARRAY_FREE(trace->middles);
     ARRAY_FREE(trace->slices);
-    ARRAY_FREE(trace->calls);
+    call_walk_done(&trace->walk);
     ARRAY_FREE(trace->ends_us);
     map_clear(&trace->pids);
     map_clear(&trace->tids);
@@ -379,6 +379,7 @@ void trace_write(FILE *out, const Profile *profile, _unused_ const ExportOptions
         .profile = profile,
         .timeline = timeline,
         .json = {.out = out},
+        .walk = {.profile = profile, .labels = timeline->labels.of_place},
         .recording = {FIRST_MADE_UP_ID, FIRST_MADE_UP_ID},
         .next_id = FIRST_MADE_UP_ID + 1,
         .lifetimes = xcalloc(profile->processes.n, sizeof(Lifetime)),

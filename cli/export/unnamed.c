@@ -57,6 +57,7 @@ static const Runtime *runtime_of(const Profile *profile, const ProfileContext *c
 
 typedef struct Tally {
     const Profile *profile;
+    uint32_t *objects; /* by frame; PROFILE_NONE if it has a name */
     Rows rows;
     Map by_key;   /* a row's index, plus one */
     Map runtimes; /* by context: an index in RUNTIMES, plus one */
@@ -90,11 +91,11 @@ static void tally_sample(Tally *tally, const ProfileSample *sample) {
     const ProfileStack *stack = &profile->stacks.items[sample->stack];
     uint32_t previous = PROFILE_NONE;
     for (uint32_t i = 0; i < stack->depth; i++) {
-        const ProfileFrame *frame =
-            &profile->frames.items[profile->stack_frames.items[stack->first + i]];
-        if (frame->named || TAKE_VALUE(previous, frame->object) == frame->object)
+        uint32_t object = tally->objects[profile->stack_frames.items[stack->first + i]];
+        object = object == PROFILE_NONE ? previous : object;
+        if (TAKE_VALUE(previous, object) == object)
             continue;
-        Row *row = tally_row(tally, &profile->objects.items[frame->object], sample->context);
+        Row *row = tally_row(tally, &profile->objects.items[object], sample->context);
         row->self_samples += i == 0 ? sample->count : 0;
         if (TAKE_VALUE(row->last, sample) != sample)
             row->total_samples += sample->count;
@@ -109,7 +110,11 @@ static int compare_rows(const void *left, const void *right) {
 }
 
 static Rows count_rows(const Profile *profile) {
-    Tally tally = {.profile = profile};
+    _cleanup_free_ uint32_t *objects = xcalloc(profile->frames.n, sizeof(*objects));
+    for (size_t i = 0; i < profile->frames.n; i++)
+        objects[i] =
+            profile->frames.items[i].named ? PROFILE_NONE : profile->frames.items[i].object;
+    Tally tally = {.profile = profile, .objects = objects};
     ARRAY_FOREACH(sample, profile->samples)
         tally_sample(&tally, sample);
     map_clear(&tally.by_key);

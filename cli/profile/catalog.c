@@ -2,11 +2,15 @@
 
 #include "profile/build.h"
 
+/* Covers the frames of most files, and bounds what one high id can cost. */
+#define LOW_FRAMES_MAX (1U << 20)
+
 void catalog_done(Catalog *catalog) {
     map_clear(&catalog->strings);
     map_clear(&catalog->cgroups);
     map_clear(&catalog->objects);
     map_clear(&catalog->frames);
+    ARRAY_FREE(catalog->low_frames);
     ARRAY_FREE(catalog->known_cgroups);
     ARRAY_FREE(catalog->lines);
 }
@@ -58,7 +62,7 @@ static uint32_t catalog_object(Catalog *catalog, int64_t id) {
     return remember(&catalog->objects, id, profile_intern_object(catalog->profile, object));
 }
 
-uint32_t catalog_load_frame(Catalog *catalog, uint32_t id) {
+static uint32_t load_frame(Catalog *catalog, uint32_t id) {
     StoredFrame row = reader_frame(catalog->reader, id);
     const StoredLine *lines;
     size_t n = reader_lines(catalog->reader, id, &lines);
@@ -79,7 +83,17 @@ uint32_t catalog_load_frame(Catalog *catalog, uint32_t id) {
         .address = row.address,
         .function = row.function,
     };
-    return remember(
-        &catalog->frames, id,
-        profile_intern_frame(catalog->profile, frame, catalog->lines.items, catalog->lines.n));
+    return profile_intern_frame(catalog->profile, frame, catalog->lines.items, catalog->lines.n);
+}
+
+uint32_t catalog_find_frame(Catalog *catalog, uint32_t id) {
+    if (id >= LOW_FRAMES_MAX) {
+        uint64_t known = map_get(&catalog->frames, id);
+        return known ? known - 1 : remember(&catalog->frames, id, load_frame(catalog, id));
+    }
+    while (catalog->low_frames.n <= id)
+        ARRAY_PUSH(catalog->low_frames, 0);
+    uint32_t index = load_frame(catalog, id);
+    catalog->low_frames.items[id] = index + 1;
+    return index;
 }

@@ -15,6 +15,7 @@ typedef struct Catalog {
     Reader *reader;
     Profile *profile;
     Map strings, cgroups, objects, frames; /* the file's id to an index, plus one */
+    ARRAY(uint32_t) low_frames;            /* the same for frames of low ids, by id */
     ARRAY(CatalogCgroup) known_cgroups;
     ARRAY(ProfileLine) lines;
 } Catalog;
@@ -23,9 +24,9 @@ void catalog_done(Catalog *catalog);
 
 StringId catalog_string(Catalog *catalog, int64_t id);
 CatalogCgroup catalog_cgroup(Catalog *catalog, int64_t id);
-uint32_t catalog_load_frame(Catalog *catalog, uint32_t id);
+uint32_t catalog_find_frame(Catalog *catalog, uint32_t id);
 
 static inline uint32_t catalog_frame(Catalog *catalog, uint32_t id) {
-    uint64_t known = map_get(&catalog->frames, id);
-    return known ? known - 1 : catalog_load_frame(catalog, id);
+    uint32_t known = id < catalog->low_frames.n ? catalog->low_frames.items[id] : 0;
+    return known ? known - 1 : catalog_find_frame(catalog, id);
 }

@@ -217,7 +217,12 @@ DebugFiles debug_files_find(const DebugSearch *search, const Profile *profile,
                      find_below(&finder, "") ||
                      (open_download(&finder, finder.build_id) && finder_expect(&finder));
     int alt_fd = has_lines ? find_alt(&finder) : -1;
-    return (DebugFiles){TAKE_FD(finder.best.fd), alt_fd, xstrdup(finder.best.path), has_lines,
+    bool has_symbols = elf_file_has(&finder.best, TABLE_HAS_SYMTAB);
+    return (DebugFiles){TAKE_FD(finder.best.fd),
+                        alt_fd,
+                        xstrdup(finder.best.path),
+                        has_lines,
+                        has_symbols,
                         TAKE_VALUE(finder.problems, (Buffer){0})};
 }
 

@@ -33,7 +33,7 @@ typedef struct Task {
     size_t n_queries;
     void *answer; /* mapped */
     size_t answer_size;
-    bool wants_names;
+    bool wants_names, wants_lines;
     Buffer problems; /* each ends in a NUL */
 } Task;
 
@@ -50,10 +50,10 @@ static int compare_queries(const void *left, const void *right) {
     return COMPARE(a->object, b->object) ?: COMPARE(a->address, b->address);
 }
 
-static bool frame_needs_lines(const Profile *profile, const ProfileFrame *frame) {
+static bool frame_needs_more(const Profile *profile, const ProfileFrame *frame, bool names_only) {
     return profile->objects.items[frame->object].kind == OBJECT_ELF &&
-           (!frame->named ||
-            (frame->n_lines == 1 && profile->lines.items[frame->first_line].file == 0));
+           (!frame->named || (!names_only && frame->n_lines == 1 &&
+                              profile->lines.items[frame->first_line].file == 0));
 }
 
 static int task_write_request(const Task *task, int fd) {
@@ -96,7 +96,8 @@ static void task_run(Task *task, const DebugSearch *search, const Profile *profi
     task->problems = TAKE_VALUE(files.problems, (Buffer){0});
 
     Error error = {0};
-    if (files.has_lines && task_ask(task, search->runner, "lines", &files, &error) >= 0)
+    bool needs_dwarf = files.has_lines && (task->wants_lines || !files.has_symbols);
+    if (needs_dwarf && task_ask(task, search->runner, "lines", &files, &error) >= 0)
         return;
     /* The symbol table may be sound where the debug information is not. */
     if (files.fd >= 0 && task->wants_names)
@@ -210,7 +211,7 @@ static void resolve_files(Profile *profile, const DebugSearch *search,
     _cleanup_array_ ARRAY(Query) queries = {0};
     for (uint32_t i = 0; i < profile->frames.n; i++) {
         const ProfileFrame *frame = &profile->frames.items[i];
-        if (frame_needs_lines(profile, frame))
+        if (frame_needs_more(profile, frame, options->names_only))
             ARRAY_PUSH(queries, (Query){frame->object, i, frame->address});
     }
     if (queries.n == 0)
@@ -220,7 +221,8 @@ static void resolve_files(Profile *profile, const DebugSearch *search,
     Pool pool = {profile, search, .progress = options->progress};
     for (size_t i = 0; i < queries.n; i++) {
         if (i == 0 || queries.items[i].object != queries.items[i - 1].object)
-            ARRAY_PUSH(pool.tasks, (Task){.queries = &queries.items[i]});
+            ARRAY_PUSH(pool.tasks,
+                       (Task){.queries = &queries.items[i], .wants_lines = !options->names_only});
         Task *task = &pool.tasks.items[pool.tasks.n - 1];
         task->n_queries++;
         task->wants_names |= !profile->frames.items[queries.items[i].frame].named;

@@ -10,8 +10,9 @@ typedef struct SymbolOptions {
     ARRAY(const char *) binaries;
     const char *symfs, *kallsyms;
     bool debuginfod;
-    bool progress; /* on stderr */
-    bool quiet;    /* about files that are wrong or broken */
+    bool names_only; /* there is no use for lines or inlined functions */
+    bool progress;   /* on stderr */
+    bool quiet;      /* about files that are wrong or broken */
 } SymbolOptions;
 
 /* Whether the user has said where to look. */

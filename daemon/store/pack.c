@@ -26,9 +26,15 @@ static inline void put(uint8_t **at, uint32_t value, size_t width) {
 
 static inline uint32_t take(const uint8_t **at, size_t width) {
     uint32_t value = 0;
+#pragma GCC unroll 4
     while (width-- > 0)
         value = value << 8 | *(*at)++;
     return value;
+}
+
+static inline void take_all(const uint8_t *at, size_t width, uint32_t *values, size_t n) {
+    for (size_t i = 0; i < n; i++)
+        values[i] = take(&at, width);
 }
 
 void pack_stack(Buffer *blob, const uint32_t *frames, size_t depth) {
@@ -49,9 +55,13 @@ bool unpack_stack(const void *blob, size_t size, int64_t depth, uint32_t *frames
     if (size % depth != 0 || !width_is_valid((int64_t)width))
         return false;
 
-    const uint8_t *at = blob;
-    for (int64_t i = 0; i < depth; i++)
-        frames[i] = take(&at, width);
+    /* With a constant width, the compiler makes a loop several times as quick. */
+    if (width == 2)
+        take_all(blob, 2, frames, depth);
+    else if (width == 3)
+        take_all(blob, 3, frames, depth);
+    else
+        take_all(blob, width, frames, depth);
     return true;
 }
 

@@ -7,6 +7,12 @@
 /* The longest sampling period or window, far above any that profd uses. */
 #define READER_SPAN_MAX_NS (366 * NS_PER_DAY)
 
+/* A scan by id that serves look-ups, which mostly come in rising order. */
+typedef struct Seeker {
+    sqlite3_stmt *rows; /* NULL before the first look-up, and once the scan has ended */
+    int64_t id;         /* of the row that it is on */
+} Seeker;
+
 struct Reader {
     Db *db;
     char *name;
@@ -17,6 +23,7 @@ struct Reader {
     ARRAY(char *) texts; /* those of the outline */
     bool has_lines, has_blocks;
     ARRAY(StoredLine) lines;
+    Seeker string_rows, frame_rows, stack_rows;
 
     sqlite3_stmt *processes, *blocks; /* scans are NULL once they end */
     StoredRange process_range;
@@ -28,8 +35,7 @@ struct Reader {
     SegmentSize size;
     uint32_t window_stacks; /* the highest number for a stack in the series being read */
     StoredRange sample_range;
-    sqlite3_stmt *samples, *windows, *stacks;
-    int64_t stack_id; /* of the row that @stacks is on */
+    sqlite3_stmt *samples, *windows;
     CountEntries entries;
     uint32_t frames[STACK_DEPTH_MAX];
 };

@@ -1,8 +1,8 @@
 /* The large tables: rows looked up by id, and scans that stay within a range. */
 #include "store/read-private.h"
 
-/* Stepping over this many stacks costs about as much as one seek. */
-#define STACK_SKIP_MAX 16
+/* Stepping over this many rows costs about as much as one seek. */
+#define SKIP_MAX 8
 
 /* The row of @id, which must exist; else NULL, with @missing as the fault. */
 static sqlite3_stmt *find_row(Reader *reader, const char *sql, int64_t id, const char *missing) {
@@ -20,10 +20,28 @@ static bool scan_step(Reader *reader, sqlite3_stmt **scan) {
     return *scan;
 }
 
+#define FROM_ID " WHERE id >= ? ORDER BY id"
+
+/* Like find_row(), for @sql that selects the id first and ends in FROM_ID. */
+static sqlite3_stmt *seek_row(Reader *reader, Seeker *seeker, const char *sql, int64_t id,
+                              const char *missing) {
+    if (!seeker->rows || id <= seeker->id || (uint64_t)id - (uint64_t)seeker->id > SKIP_MAX)
+        seeker->rows = db_query(reader->db, sql, DB_INT(id));
+    while (scan_step(reader, &seeker->rows)) {
+        seeker->id = sqlite3_column_int64(seeker->rows, 0);
+        if (seeker->id == id)
+            return seeker->rows;
+        if (seeker->id > id)
+            break;
+    }
+    reader_damaged(reader, missing);
+    return NULL;
+}
+
 const char *reader_string(Reader *reader, int64_t id) {
-    sqlite3_stmt *row =
-        find_row(reader, "SELECT text FROM string WHERE id = ?", id, "a string is missing");
-    return row ? column_text(reader, row, 0) : "";
+    sqlite3_stmt *row = seek_row(reader, &reader->string_rows,
+                                 "SELECT id, text FROM string" FROM_ID, id, "a string is missing");
+    return row ? column_text(reader, row, 1) : "";
 }
 
 StoredCgroup reader_cgroup(Reader *reader, int64_t id) {
@@ -53,13 +71,13 @@ StoredObject reader_object(Reader *reader, int64_t id) {
 }
 
 StoredFrame reader_frame(Reader *reader, uint32_t id) {
-    sqlite3_stmt *row =
-        find_row(reader, "SELECT object, name, address, function FROM frame WHERE id = ?", id,
-                 "a frame is missing");
+    sqlite3_stmt *row = seek_row(reader, &reader->frame_rows,
+                                 "SELECT id, object, name, address, function FROM frame" FROM_ID,
+                                 id, "a frame is missing");
     if (!row)
         return (StoredFrame){0};
-    return (StoredFrame){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
-                         sqlite3_column_int64(row, 2), sqlite3_column_int64(row, 3)};
+    return (StoredFrame){sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
+                         sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4)};
 }
 
 size_t reader_lines(Reader *reader, uint32_t frame, const StoredLine **ret) {
@@ -263,7 +281,6 @@ SegmentSize reader_enter(Reader *reader, const StoredSegment *segment, Series se
             DB_INT(series == SERIES_WINDOWS ? UINT32_MAX : SCHEMA_SERIES_ROWS_MAX),
             DB_INT(range.since_ns), DB_INT(range.until_ns));
     reader->window_stacks = series_has_stacks(series) ? reader->size.stacks : STACK_END_COUNT;
-    reader->stacks = NULL;
     return reader->size;
 }
 
@@ -327,25 +344,12 @@ StoredContext reader_context(Reader *reader, uint32_t n) {
     };
 }
 
-static bool stack_seek(Reader *reader, int64_t id) {
-    if (!reader->stacks || id <= reader->stack_id || id - STACK_SKIP_MAX > reader->stack_id)
-        reader->stacks = db_query(
-            reader->db, "SELECT id, ending, depth, frames FROM stack WHERE id >= ? ORDER BY id",
-            DB_INT(id));
-    while (scan_step(reader, &reader->stacks)) {
-        reader->stack_id = sqlite3_column_int64(reader->stacks, 0);
-        if (reader->stack_id >= id)
-            return reader->stack_id == id;
-    }
-    return false;
-}
-
 StoredStack reader_stack(Reader *reader, uint32_t n) {
-    if (!stack_seek(reader, schema_rowid(reader->segment.id, n))) {
-        reader_damaged(reader, "a stack is missing");
+    sqlite3_stmt *row =
+        seek_row(reader, &reader->stack_rows, "SELECT id, ending, depth, frames FROM stack" FROM_ID,
+                 schema_rowid(reader->segment.id, n), "a stack is missing");
+    if (!row)
         return (StoredStack){0};
-    }
-    sqlite3_stmt *row = reader->stacks;
     StackEnd end = column_between(reader, row, 1, 0, STACK_END_COUNT - 1);
     uint32_t depth = column_between(reader, row, 2, 0, STACK_DEPTH_MAX);
     const void *blob = sqlite3_column_blob(row, 3);

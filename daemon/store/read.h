@@ -4,7 +4,7 @@
  * bounded by the file's size. After the first fault all look-ups fail and all scans end, so a
  * caller may ask reader_check() once, at the end. A look-up of a row that must exist counts its
  * absence as a fault, and yields zeroes. Text and arrays in a row last until the next call of the
- * same function. */
+ * same function. Strings, frames and stacks are quickest to look up in rising order. */
 #pragma once
 
 #include "base/log.h"
@@ -87,5 +87,4 @@ SegmentSize reader_enter(Reader *reader, const StoredSegment *segment, Series se
 bool reader_next_sample(Reader *reader, StoredSample *ret);
 bool reader_next_window(Reader *reader, StoredWindow *ret);
 StoredContext reader_context(Reader *reader, uint32_t n);
-/* Quickest in rising order. */
 StoredStack reader_stack(Reader *reader, uint32_t n);
