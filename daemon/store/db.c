@@ -35,11 +35,12 @@ static bool db_note(Db *db, int code) {
 }
 
 Db *db_open(const char *path, int flags) {
-    /* Its statistics take a lock for each allocation. This has an effect only the first time. */
-    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    /* Only one thread uses SQLite, which would take a lock for each allocation. Turning off its
+     * statistics instead would also turn off limits on its heap. Only the first call counts. */
+    sqlite3_config(SQLITE_CONFIG_SINGLETHREAD);
 
     Db *db = NEW(Db);
-    db_note(db, sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL));
+    db_note(db, sqlite3_open_v2(path, &db->handle, flags, NULL));
     return db;
 }
 

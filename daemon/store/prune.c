@@ -25,17 +25,13 @@ void prune_session(Store *store, int64_t id) {
     prune_trash_step(store);
 }
 
-#define DELETE_OWNED(table)                                                                        \
-    "DELETE FROM " table " WHERE id BETWEEN ?1 << 32 AND (SELECT max(id) FROM (SELECT id "         \
-    "FROM " table " WHERE id BETWEEN ?1 << 32 AND (?1 << 32 | 0xffffffff) ORDER BY id LIMIT ?2))"
-
 void prune_trash_step(Store *store) {
     static const char *const statements[] = {
-        DELETE_OWNED("sample"),
-        DELETE_OWNED("context"),
-        DELETE_OWNED("stack"),
-        ("DELETE FROM session_process WHERE session = ?1 AND process IN"
-         " (SELECT process FROM session_process WHERE session = ?1 LIMIT ?2)"),
+        SCHEMA_DELETE_OWNED("sample"),
+        SCHEMA_DELETE_OWNED("context"),
+        SCHEMA_DELETE_OWNED("stack"),
+        ("DELETE FROM session_process WHERE session = ?1 >> 32 AND process IN"
+         " (SELECT process FROM session_process WHERE session = ?1 >> 32 LIMIT ?2)"),
     };
     Db *db = store->db;
     int64_t id = db_integer(db, "SELECT min(session) FROM trash"), rows = TRASH_ROWS;
@@ -44,7 +40,7 @@ void prune_trash_step(Store *store) {
         return;
 
     for (size_t i = 0; i < ELEMENTSOF(statements) && rows > 0; i++)
-        if (db_run(db, statements[i], DB_INT(id), DB_INT(rows)))
+        if (db_run(db, statements[i], DB_INT(schema_rowid(id, 0)), DB_INT(rows)))
             rows -= sqlite3_changes(db_handle(db));
     if (rows > 0) {
         db_run(db, "DELETE FROM trash WHERE session = ?", DB_INT(id));

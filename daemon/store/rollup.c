@@ -97,9 +97,7 @@ static bool delete_some(Db *db, const char *sql, int64_t key, int limit) {
 
 /* Each limit is about half a megabyte of rows. */
 #define DELETE_SOME(db, table, segment, limit)                                                     \
-    delete_some(                                                                                   \
-        db, "DELETE FROM " table " WHERE id IN (SELECT id FROM " table SCHEMA_OWNED " LIMIT ?2)",  \
-        schema_rowid(segment, 0), limit)
+    delete_some(db, SCHEMA_DELETE_OWNED(table), schema_rowid(segment, 0), limit)
 
 static bool sweep(Db *db) {
     int64_t id = db_integer(db, "SELECT min(segment) FROM scrap");

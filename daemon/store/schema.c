@@ -58,7 +58,7 @@ static const char TABLES[] =
     "CREATE TABLE session_process(session INT, process INT, PRIMARY KEY(session, process))"
     " WITHOUT ROWID;"
 
-    /* Deleted sessions whose rows are still to go. */
+    /* Deleted sessions whose rows are still to go. Unlike scrap, it is emptied during a rollup. */
     "CREATE TABLE trash(session INTEGER PRIMARY KEY);"
     "CREATE INDEX session_by_process ON session_process(process);"
 

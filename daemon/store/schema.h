@@ -18,6 +18,11 @@ static inline int64_t schema_rowid(int64_t segment, uint32_t n) {
 /* In SQL: the rows of the segment whose schema_rowid(segment, 0) is ?1. */
 #define SCHEMA_OWNED " WHERE id BETWEEN ?1 AND ?1 | 0xffffffff"
 
+/* In SQL: deletes up to ?2 of them. */
+#define SCHEMA_DELETE_OWNED(table)                                                                 \
+    "DELETE FROM " table " WHERE id BETWEEN ?1 AND (SELECT max(id) FROM"                           \
+    " (SELECT id FROM " table SCHEMA_OWNED " ORDER BY id LIMIT ?2))"
+
 /* Each Series has its own range of a segment's rowids. */
 #define SCHEMA_SERIES_ROWS_MAX ((1 << 28) - 1)
 
