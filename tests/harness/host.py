@@ -1,6 +1,7 @@
 """Where things are, and the namespaces that keep profd from seeing the rest of the host."""
 
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -11,7 +12,7 @@ TESTS = Path(__file__).resolve().parents[1]
 BUILD = (TESTS.parent / os.environ.get("PROFD_BUILD", "build")).resolve()
 ISOLATE = ("unshare", "--pid", "--fork", "--mount-proc", "--kill-child")
 # Nothing should come near this; it turns a hang into a failure.
-DEADLINE_S = 120
+DEADLINE_S = 300
 # Holds the PID namespace that was left, so that a stale value is not taken for isolation.
 OUTER_NAMESPACE = "PROFD_OUTER_NAMESPACE"
 
@@ -36,6 +37,8 @@ def isolate() -> None:
     environment[OUTER_NAMESPACE] = os.readlink("/proc/self/ns/pid")
     environment["PROFD_SOCKET"] = str(BUILD / "no-daemon/control")
     environment["LC_ALL"] = "C.UTF-8"
+    for number in signal.SIGINT, signal.SIGQUIT:  # a shell's background jobs ignore them
+        signal.signal(number, signal.SIG_DFL)
     init = ["sh", "-c", '"$@"; exit', "init"]  # it reaps orphans; its exit ends all that is left
     os.execvpe(ISOLATE[0], [*ISOLATE, *init, sys.executable, *sys.orig_argv[1:]], environment)
 

@@ -1,5 +1,6 @@
 """Programs of known shape, from tests/workloads."""
 
+import fcntl
 import hashlib
 import os
 import subprocess
@@ -19,11 +20,14 @@ def workload(source: str, *flags: str, name: str = "", compiler: str = "") -> Pa
     texts = [file.read_bytes() for file in (path, *sorted(SOURCES.glob("*.h")))]
     key = hashlib.sha256(repr((command, texts)).encode()).hexdigest()[:16]
     program = BUILD / "workloads" / key / (name or path.stem)
-    if not program.exists():
-        program.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = program.with_name(f"unfinished-{os.getpid()}")
-        run(*command, "-pthread", "-o", unfinished)
-        unfinished.rename(program)
+    program.parent.mkdir(parents=True, exist_ok=True)
+    # Test files run side by side, and one must not replace a program that another is running.
+    with program.with_name("lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not program.exists():
+            unfinished = program.with_name("unfinished")
+            run(*command, "-pthread", "-o", unfinished)
+            unfinished.rename(program)
     return program
 
 

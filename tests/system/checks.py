@@ -2,6 +2,8 @@
 
 import re
 
+from harness.host import wait_until
+
 NOBODY = 65534
 AS_NOBODY = ("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups")
 # One name for each format that `save` writes.
@@ -34,6 +36,17 @@ def assert_refused(result, cause, cure):
     assert result.returncode > 0
     assert result.stdout == ""
     assert re.search(f"(?:{cause}).*\n(?s:.*)(?:{cure})", result.stderr, re.I), result.stderr
+
+
+def assert_agree(live, other):
+    """Both functions give the same. The first asks a running daemon, which may yet learn the final
+    CPU time of a process, so it is asked on both sides of the second."""
+    def read_in_a_lull():
+        before, theirs = live(), other()
+        return live() == before and (before, theirs)
+
+    ours, theirs = wait_until(read_in_a_lull, "the daemon's answer stays the same")
+    assert theirs == ours
 
 
 def hottest(stacks):

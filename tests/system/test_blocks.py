@@ -148,7 +148,9 @@ def test_malformed_marks_and_gaps_are_counted(profd):
         out.send(datagram(2, b"a\nb\x1b", 4))
     assert recording.json("top")["lost_marks"] == 5 + 2
     assert intervals(recording) == [("a b\x1b", True)]
-    assert Path("/dev/full") not in {fd.resolve() for fd in Path(f"/proc/{profd.pid}/fd").iterdir()}
+    with profd.frozen():
+        held = {fd.resolve() for fd in Path(f"/proc/{profd.pid}/fd").iterdir()}
+    assert Path("/dev/full") not in held
 
 
 def test_the_service_manager_may_pass_the_socket(tmp_path_factory):

@@ -66,8 +66,8 @@ def hosts(tmp_path_factory):
     with ExitStack() as stack:
         for host in made:
             stack.enter_context(host.daemon)
-        for i, host in enumerate(made):
-            host.run(spinner("alpha"), 100 * (i + 1))
+        for i, host in enumerate(made):  # far more than any function of the daemons takes
+            host.run(spinner("alpha"), 400 * (i + 1))
         made[1].run(spinner("beta"), 100)
         made[2].run(hostile, 100, "/bin/sh", "-c", "exit 7", HOSTILE_ARGUMENT, status=7)
         yield made

@@ -101,7 +101,8 @@ def test_node_stacks_pass_through_javascript(profd, perf_maps, tmp_path, flag):
     command = ("node", flag, "--interpreted-frames-native-stack", "--no-turbo-inlining")
     recording = profd.profile(*command, SPINNER, 3000, cwd=tmp_path)
     perf_maps(recording.processes()[0]["pid"])
-    stacks = recording.stacks()
+    # What the kernel spends on loading node depends on the page cache.
+    stacks = recording.stacks().where(lambda stack: not stack.kernel)
     named = in_order(stacks, "node::Start", "spinCaller", "spinLeaf")
     assert named.samples >= 0.9 * stacks.samples, hottest(stacks)
     assert len([name for name in recording.top() if "spinLeaf" in name]) == 1
@@ -117,11 +118,11 @@ def test_chromium_gives_a_file_for_each_renderer(profctl, tmp_path):
     page.write_text(f"<script>{SPINNER.read_text()}</script>")
     js_flags = f"--perf-prof --interpreted-frames-native-stack --perf-prof-path={tmp_path}"
     profctl(
-        "record", "-o", "a.profd", "--timeout", 8, "--user", "root", "--",
+        "record", "-o", "a.profd", "--timeout", "1h", "--user", "root", "--",
         "chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-quic",
         "--no-first-run", "--disable-background-networking", "--disable-component-update",
-        "--disable-sync", "--remote-debugging-port=0", f"--user-data-dir={tmp_path}/profile",
-        f"--js-flags={js_flags}", page.as_uri(), status=124,
+        "--disable-sync", "--dump-dom", f"--user-data-dir={tmp_path}/profile",
+        f"--js-flags={js_flags}", page.as_uri(),
     )
     profctl("save", "out/", "-i", "a.profd", "--split", "process", "--format", "pprof")
     tops = [

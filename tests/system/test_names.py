@@ -7,9 +7,11 @@ import shutil
 import pytest
 
 from checks import assert_complete, assert_spun, only
-from harness.host import run
+from harness.host import run, wait_until
 from harness.readers import callgrind_self_costs
 from harness.workloads import SOURCES, Paused, spinner, workload
+
+UNSHARED = ("unshare", "--mount", "sh", "-c")
 
 
 def assert_ran(recording, function, ms, but_not=None):
@@ -17,6 +19,19 @@ def assert_ran(recording, function, ms, but_not=None):
     assert_spun(stacks, "main", function, ms=ms)
     assert_complete(stacks.through(function))
     assert but_not not in stacks.functions()
+
+
+def finish_once_named(child, recording, function):
+    """For a file that will be out of reach: on a busy host profd may be slow to open it."""
+    child.resume()
+    wait_until(lambda: function in recording.where("--pid", child.pid).top(), "it has been named")
+    child.finish()
+
+
+def profile_until_named(profd, function, *command):
+    with profd.session() as recording, Paused(*command) as child:
+        finish_once_named(child, recording, function)
+    return recording.where("--pid", child.pid)
 
 
 @pytest.fixture
@@ -39,7 +54,7 @@ def test_running_program_whose_file_is_gone(profd, program, fate):
         else:
             os.rename(shutil.copy(spinner("beta"), program.with_name("new")), program)
         with profd.session() as recording:
-            child.finish()
+            finish_once_named(child, recording, "alpha")
     assert_ran(recording, "alpha", 200, but_not="beta")
 
 
@@ -50,7 +65,7 @@ def test_path_rebuilt_in_place(profd, program):
         for name in ("alpha", "beta"):
             program.write_bytes(spinner(name).read_bytes())
             with Paused(program, 200) as child:
-                child.finish()
+                finish_once_named(child, recording, name)
             pids[name] = child.pid
     assert program.stat().st_ino == inode
     assert_ran(recording.where("--pid", pids["alpha"]), "alpha", 200, but_not="beta")
@@ -61,18 +76,19 @@ def test_program_bound_over_another_in_a_private_mount_namespace(profd, program,
     assert_ran(profd.profile(program, 50), "alpha", 50)
     other = shutil.copy(spinner("beta"), tmp_path / "other")
     script = 'mount --bind "$0" "$1" && exec "$1" 50'
-    recording = profd.profile("unshare", "--mount", "sh", "-c", script, other, program)
+    recording = profile_until_named(profd, "beta", *UNSHARED, script, other, program)
     assert_ran(recording, "beta", 50, but_not="alpha")
 
 
 def test_program_on_overlayfs(profd, program, tmp_path):
     script = """
-        mkdir layers && mount -t tmpfs none layers && cd layers && mkdir lower upper work merged &&
+        mount -t tmpfs none "$1" && cd "$1" && mkdir lower upper work merged &&
         cp "$0" lower &&
         mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none merged &&
         exec merged/program 200
     """
-    recording = profd.profile("unshare", "--mount", "sh", "-c", script, program, cwd=tmp_path)
+    (layers := tmp_path / "layers").mkdir()
+    recording = profile_until_named(profd, "alpha", *UNSHARED, script, program, layers)
     assert_ran(recording, "alpha", 200)
 
 
@@ -81,9 +97,10 @@ def test_program_in_a_memfd(profd):
         import os, sys
         fd = os.memfd_create("program")
         os.write(fd, open(sys.argv[1], "rb").read())
-        os.execve(fd, ["program", "200"], {})
+        os.execve(fd, ["program", "200"], os.environ)
     """
-    assert_ran(profd.profile("/usr/bin/python3", "-c", script, spinner("alpha")), "alpha", 200)
+    command = ("/usr/bin/python3", "-c", script, spinner("alpha"))
+    assert_ran(profile_until_named(profd, "alpha", *command), "alpha", 200)
 
 
 def test_library_at_the_address_of_an_unloaded_one(profd):

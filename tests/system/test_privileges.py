@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -97,10 +98,12 @@ def stalled_worker(public, monkeypatch):
     outer_filters = int(status_of("/proc/self")["Seccomp_filters"][0])
 
     def find():
-        for pid in run("pgrep", "-x", "profd-worker", status=None).stdout.split():
-            status = status_of(f"/proc/{pid}")
-            if int(status["Seccomp_filters"][0]) > outer_filters:
-                return status
+        """By its path, as other daemons have workers too."""
+        for pid in run("pgrep", "--full", f"^{public}/profd-worker", status=None).stdout.split():
+            with suppress(FileNotFoundError, ProcessLookupError):
+                status = status_of(f"/proc/{pid}")
+                if int(status["Seccomp_filters"][0]) > outer_filters:
+                    return status
 
     yield lambda: wait_until(find, "a worker is under its filter")
     os.close(pipe)

@@ -91,10 +91,14 @@ def test_cpu_time_and_memory_are_the_kernels_own(profd):
     with profd.session(hz=19) as recording:
         pid = os.posix_spawn(workload("shapes.c"), ["shapes", "threads"], {})
         _, _, usage = os.wait4(pid, 0)
-    process = only(recording.where("--pid", pid).processes())
-    # A thread still runs a little after the hook that reads its time; one sample would be 53 ms.
-    assert process["cpu_ns"] / 1e9 == pytest.approx(usage.ru_utime + usage.ru_stime, abs=0.01)
-    assert process["max_rss_bytes"] == pytest.approx(usage.ru_maxrss * 1024, rel=0.1)
+
+    def counted(key):
+        return only(recording.where("--pid", pid).processes())[key]
+
+    # The last count comes when the kernel frees the process. One sample would be 53 ms.
+    cpu_s = pytest.approx(usage.ru_utime + usage.ru_stime, abs=0.01)
+    wait_until(lambda: counted("cpu_ns") / 1e9 == cpu_s, f"its CPU time is {cpu_s}")
+    assert counted("max_rss_bytes") == pytest.approx(usage.ru_maxrss * 1024, rel=0.1)
 
 
 def test_pid_used_again(new_profd, processes):
@@ -176,8 +180,9 @@ def test_secrets_in_arguments_are_stored_nowhere(new_profd):
         files = (path for path in profd.ctl.directory.rglob("*") if path.is_file())
         return [path for path in files if text in path.read_bytes()]
 
-    assert any(path.parent == profd.state for path in holders(b"harmless"))
-    assert holders(b"DUMMY123") == []
+    with profd.frozen():
+        assert any(path.parent == profd.state for path in holders(b"harmless"))
+        assert holders(b"DUMMY123") == []
     profd.stop()
     assert holders(b"DUMMY123") == []
 

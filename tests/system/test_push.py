@@ -6,11 +6,11 @@ import socket
 
 import pytest
 
+from checks import NOBODY
 from harness.clickhouse import LOOPBACK, Cluster, url_of
 from harness.workloads import spinner
 
 NO_CONFIG = ("--config", os.devnull)
-NOBODY = 65534
 
 
 @pytest.fixture(scope="module")

@@ -50,16 +50,17 @@ def push(daemon, recording, tmp_path):
     return push
 
 
-def assert_agree(stored, top):
+def assert_stored(stored, top):
     """Not name by name: push may thin stacks, and top finds inlined functions in debug files."""
     sent = pprof_top(*(each.path for each in stored))
-    assert sent.most_common(1)[0][0] == "alpha" and sent.total() == sum(top.values())
+    assert sent["alpha"] == pytest.approx(top["alpha"], rel=0.25)
+    assert sent.total() == sum(top.values())
 
 
 def test_pprof_finds_in_the_server_what_top_shows(push, server, recording):
     push(server.url)
     push(server.url)
-    assert_agree(server.stored, recording.top())
+    assert_stored(server.stored, recording.top())
     spun = next(each for each in server.stored if each.labels.get("process", "").startswith('a"'))
     assert spun.labels.items() >= {
         "service_name": "session/one", "session": "one", "host": socket.gethostname(),
@@ -69,14 +70,14 @@ def test_pprof_finds_in_the_server_what_top_shows(push, server, recording):
 
 
 def test_history_is_a_series_for_each_service(new_profd, server, cgroup):
-    profd = new_profd("Labels=" + " ".join(f"key{n}=v" for n in range(30)))
+    profd = new_profd("Frequency=199", "Labels=" + " ".join(f"key{n}=v" for n in range(30)))
     run(*cgroup.child("web.service").enter, spinner("alpha"), 400)
     profd.stop()
     profd.start()
     said = profd.ctl("push", server.url, "--config", os.devnull).stderr
     assert "of this host's labels" in said
     local = profd.ctl.select("--since", "-1h", "--unit", "web.service").top()
-    assert_agree([each for each in server.stored if each.labels["service_name"] == "web"], local)
+    assert_stored([each for each in server.stored if each.labels["service_name"] == "web"], local)
 
 
 def test_what_is_too_old_is_skipped_and_counted(push, server, recording):
@@ -86,7 +87,7 @@ def test_what_is_too_old_is_skipped_and_counted(push, server, recording):
 
 
 def test_old_history_does_not_block_what_follows(new_profd, server):
-    profd = new_profd()
+    profd = new_profd("Frequency=199")
     for server.clock_ahead_s, name in ((7200, "alpha"), (0, "beta")):
         run(spinner(name), 400)
         profd.stop()

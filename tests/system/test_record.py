@@ -1,11 +1,11 @@
 """`profctl record` wraps one command, and stays out of its way."""
 
 import stat
-from pathlib import Path
 
 import pytest
 
 from checks import NOBODY, OUTPUTS, assert_complete, assert_refused, assert_spun, only
+from harness.host import run
 from harness.profctl import Profctl
 from harness.readers import read_callgrind, read_folded, read_trace
 from harness.workloads import Paused, spinner
@@ -14,8 +14,7 @@ UNDER_SUDO = {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY), "SUDO_USER": "no
 
 
 def running_daemons():
-    comms = (path.read_text() for path in Path("/proc").glob("[0-9]*/comm"))
-    return sum(comm == "profd\n" for comm in comms)
+    return run("pgrep", "--exact", "profd", status=None).stdout
 
 
 def test_private_daemon_leaves_only_a_snapshot(profctl, tmp_path):

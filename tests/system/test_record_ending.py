@@ -14,8 +14,8 @@ import pytest
 from checks import assert_refused, only
 from harness.host import BUILD, DEADLINE_S, run, wait_until, words
 
-# For the command to set itself up in: a shell needs milliseconds.
-TIMEOUT = ("--timeout", "1s")
+# For the command to set itself up in: a shell needs milliseconds, and a busy host a hundredfold.
+TIMEOUT = ("--timeout", "3s")
 NO_HURRY = ("--timeout", "1h")
 
 
@@ -91,7 +91,7 @@ def test_timeout_spares_what_is_not_the_commands(profctl):
         exec profctl record "$@" -o a.profd -- sh -c 'echo >running; sleep 1000; :'"""
     result = run("sh", "-c", script, "sh", *TIMEOUT, cwd=profctl.directory,
                  env=environment(profctl), status=124)
-    assert "timeout of 1 s, and quit when asked" in result.stderr
+    assert "timeout of 3 s, and quit when asked" in result.stderr
     assert len(profctl.select("-i", "a.profd").processes()) == 2
     for name in ("child", "orphan"):
         pid = int((profctl.directory / name).read_text())

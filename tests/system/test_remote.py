@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from checks import assert_agree
 from harness.host import BUILD, DEADLINE_S, run, wait_until, words
 from harness.readers import read_folded
 from harness.sshd import FAR_DIRECTORY, SHELLS, Sshd
@@ -82,8 +83,8 @@ def test_arguments_stay_text(far, sshd, shell):
 def test_verbs_answer_as_they_do_there(far, profd, recording):
     zone = {"TZ": "Asia/Kathmandu"}
     for verb in ("top", "ps"):
-        here = profd.ctl(verb, *recording.selection, env=zone).stdout
-        assert far(verb, *recording.selection, env=zone).stdout == here
+        assert_agree(lambda: profd.ctl(verb, *recording.selection, env=zone).stdout,
+                     lambda: far(verb, *recording.selection, env=zone).stdout)
     assert far("--version").stdout == profd.ctl("--version").stdout
     assert far("start", "afar").stdout.strip() == "afar"
     far("stop")

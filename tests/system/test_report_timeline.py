@@ -19,7 +19,7 @@ ROW_PX = 20
 def recording(tmp_path_factory):
     """A failure beside `first`, and then `second` in a block."""
     ctl = Profctl(tmp_path_factory.mktemp("script"))
-    script = (f"/bin/false & {spinner('first')} 200; wait; "
+    script = (f"/bin/false UNSAID & {spinner('first')} 200; wait; "
               f"{BUILD / 'profctl'} mark run stage -- {spinner('second')} 200; exit 0")
     ctl("record", "-o", "script.profd", "--", "sh", "-c", script)
     return ctl.select("-i", ctl.directory / "script.profd")
@@ -95,8 +95,8 @@ def test_the_facts_are_those_of_the_recording(page, recording):
 
 
 def test_arguments_can_be_withheld(recording):
-    assert "/bin/false" in recording.save("with.html").read_text()
-    assert "/bin/false" not in recording.save("without.html", "--arguments", "none").read_text()
+    assert "UNSAID" in recording.save("with.html").read_text()
+    assert "UNSAID" not in recording.save("without.html", "--arguments", "none").read_text()
 
 
 def test_an_html_diff_refuses_what_it_cannot_draw(profctl):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from checks import AS_NOBODY, NOBODY, assert_spun, only
+from checks import AS_NOBODY, NOBODY, assert_agree, assert_spun, only
 from harness.host import run
 from harness.readers import read_trace
 from harness.workloads import spinner, workload
@@ -30,10 +30,12 @@ def tree(profd):
 def test_60_30_10_in_every_format(shares):
     top, stacks, callgrind = shares.top(), shares.stacks(), shares.callgrind()
     assert shares.json("top")["samples"] == stacks.samples == callgrind.total == sum(top.values())
+    # Interrupts, which serve the whole host, take an unknown share.
+    in_user_code = stacks.where(lambda stack: not stack.kernel)
     for function, share in (("sixty", 0.6), ("thirty", 0.3), ("ten", 0.1)):
-        own = stacks.where(lambda stack: stack.user[-1:] == (function,) and not stack.kernel)
+        own = in_user_code.where(lambda stack: stack.user[-1:] == (function,))
         assert top[function] == own.samples == callgrind.costs[function]
-        assert top[function] / stacks.samples == pytest.approx(share, abs=POINTS)
+        assert top[function] / in_user_code.samples == pytest.approx(share, abs=POINTS)
 
 
 def test_top_as_text_lists_the_hottest_first(shares):
@@ -69,7 +71,7 @@ def test_snapshot_reads_back_the_same_without_a_daemon(tree, profctl):
     def facts(recording):
         return [{**each, "id": 0, "parent_id": 0} for each in recording.processes()]
 
-    assert facts(snapshot) == facts(tree)
+    assert_agree(lambda: facts(tree), lambda: facts(profctl.select("-i", tree.save("a.profd"))))
 
 
 def test_snapshots_merge(tree, shares, profctl):

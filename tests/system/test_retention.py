@@ -27,7 +27,8 @@ def churn(profd, count=100):
 
 
 def state_bytes(profd):
-    return sum(path.stat().st_size for path in profd.state.rglob("*") if path.is_file())
+    with profd.frozen():
+        return sum(path.stat().st_size for path in profd.state.rglob("*") if path.is_file())
 
 
 def assert_records(profd):
@@ -119,7 +120,9 @@ def test_keep_free_shrinks_the_budget(tmp_path):
 
 def test_max_age_removes_sessions(new_profd):
     profd = new_profd("MaxAge=2s")
-    assert_records(profd)
+    with profd.session() as recording:
+        run(spinner("alpha"), 50)
+        assert recording.top()["alpha"] > 0
     wait_until(lambda: status(profd) and not profd.ctl.sessions(), "the session is gone")
     assert "MaxAge" in profd.log.read_text()
 

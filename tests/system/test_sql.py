@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from checks import assert_refused, only
+from harness.daemon import Daemon
 from harness.host import BUILD, DEADLINE_S, TESTS, run, wait_until
 from harness.workloads import spinner
 
@@ -25,6 +26,12 @@ COUNT = "SELECT coalesce(sum(count), 0) AS n FROM samples"
 
 def rows(profctl, query, *options):
     return profctl.json("sql", *options, query)["rows"]
+
+
+@pytest.fixture(scope="module")
+def profd(tmp_path_factory):
+    with Daemon(tmp_path_factory.mktemp("profd"), "Frequency=499") as daemon:
+        yield daemon
 
 
 @pytest.fixture(scope="module")
@@ -54,8 +61,8 @@ def test_examples_in_profctl_and_in_the_sqlite_shell(profd, build, cgroup):
         if time.localtime(time.time() - 2 * DEADLINE_S).tm_yday == time.localtime().tm_yday:
             assert (only(found)["exit_code"], found[0]["command"]) == (77, f"sh -c '{SCRIPT}'")
     for found in answer("CPU by unit and hour"):
-        # Nine or ten samples at 19 Hz.
-        assert 0.1 < sum(row["seconds"] for row in found if row["unit"] == "busy.service") < 1.2
+        # 250 samples, so the margin is six standard deviations even at random.
+        assert 0.3 < sum(row["seconds"] for row in found if row["unit"] == "busy.service") < 0.7
     for found in answer("Who started a process"):
         assert found[0]["comm"] == "gzip"
         assert [row["pid"] for row in found[1:3]] == [failure["pid"], os.getpid()]
@@ -84,8 +91,8 @@ def test_views_have_the_documented_columns(profd, build):
 
 
 def test_session_and_range_select_what_top_does(profd, build):
-    start_ns = only(rows(profd.ctl, "SELECT start_ns FROM sessions"))["start_ns"]
-    middle = f"@{start_ns / 1e9 + 0.25:.3f}"
+    spun = "SELECT avg(time_ns) / 1e9 AS at FROM samples WHERE comm = 'parse'"
+    middle = f"@{only(build.json('sql', spun)['rows'])['at']:.3f}"
     for source in build, build.snapshot():
         for part in source, source.where("--since", middle), source.where("--until", middle):
             assert only(part.json("sql", COUNT)["rows"])["n"] == part.json("top")["samples"] > 0

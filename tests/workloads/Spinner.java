@@ -1,4 +1,4 @@
-/** Spins in spinLeaf, called by spinCaller, for a second. */
+/** Spins in spinLeaf, called by spinCaller, for about a second of CPU time. */
 public class Spinner {
     static double spinLeaf(int count) {
         double sum = 0;
@@ -10,7 +10,7 @@ public class Spinner {
 
     static double spinCaller() {
         double sum = 0;
-        for (long end = System.nanoTime() + 1_000_000_000L; System.nanoTime() < end; ) {
+        for (int round = 0; round < 700; round++) {
             sum += spinLeaf(1_000_000);
         }
         return sum;
