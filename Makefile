@@ -103,9 +103,14 @@ $(BUILD)/generated/report-page.inc: $(BUILD)/generated/report-page.html
 $(BUILD)/obj/cli/export/html.o $(BUILD)/lint/cli/export/html.c.tidy: \
 	$(BUILD)/generated/report-page.inc
 
+# Gives what root built to the sudo caller, whose next plain `make` would fail on it otherwise.
+GIVE_BACK = [ -z "$$SUDO_UID" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" \
+	$$([ "$$SUDO_UID" = "$$(stat -c %u .)" ] && echo $(BUILD) || echo $(BUILD)/demo) 2>/dev/null
+
 clean:
 	rm -rf $(BUILD)
 
 include packaging/install.mk
-include tests/tests.mk
+# A package is built from a tree without the tests.
+-include tests/tests.mk
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

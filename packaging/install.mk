@@ -80,8 +80,7 @@ uninstall: $(BUILD)/generated/profd.conf
 	@$(INSTALLER)
 
 # A package is built from a copy of these, under $(BUILD).
-SOURCE_TREE := LICENSE Makefile README.md bindings bpf cli daemon docs include packaging \
-	systemd $(wildcard tests/*.mk tests/*/*.mk)
+SOURCE_TREE := LICENSE Makefile README.md bindings bpf cli daemon docs include packaging systemd
 SOURCE_FILES := $(shell find $(SOURCE_TREE) -name __pycache__ -prune -o -print)
 
 deb: $(BUILD)/profd.deb

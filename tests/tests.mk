@@ -17,15 +17,13 @@ check-unit: $(C_TESTS) $(BUILD)/profd-worker
 	@set -e; for test in $(C_TESTS); do PROFD_WORKER=$(BUILD)/profd-worker $$test; done
 
 # The targets that users run. Each installs what it lacks before anything is built, so the rest is
-# left to a second make. What root built is then given to the sudo caller, whose next plain `make`
-# would fail on it otherwise.
+# left to a second make.
 
 PYTHON := PYTHONPYCACHEPREFIX=$(abspath $(BUILD))/cache/python /usr/bin/python3
+PYTEST := PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest
 # profd sees only its own PID namespace, so in a new one it records nothing else on the host.
 ISOLATE := unshare --pid --fork --mount-proc --kill-child
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
-GIVE_BACK = [ -z "$$SUDO_UID" ] || chown -hR "$$SUDO_UID:$$SUDO_GID" \
-	$$([ "$$SUDO_UID" = "$$(stat -c %u .)" ] && echo $(BUILD) || echo $(BUILD)/demo) 2>/dev/null
 
 .PHONY: check check-vm check-chdb demo bench lint root
 check demo bench: root
@@ -65,23 +63,34 @@ SSHD := $(BUILD)/sshd/usr/sbin/sshd
 $(SSHD):
 	@$(PACKAGES) unpack openssh-server $(BUILD)/sshd
 
-.PHONY: run-check beside-system-tests check-sanitize check-system run-demo run-bench
-run-check: all deb $(C_TESTS) $(NODE_TOOLS) $(SSHD) $(CLICKHOUSE)
-	@$(MAKE) --keep-going check-system beside-system-tests
-	@$(MAKE) run-check-vm
+# Each file of system tests is a job, with namespaces of its own. Jobs spend part of their time
+# waiting, so there is one more than the two cores of the smallest host that is tested.
+CHECK_JOBS ?= 3
+SYSTEM_CHECKS := $(patsubst tests/system/test_%.py,check-system-%,$(wildcard tests/system/test_*.py))
 
-# The system tests keep about one core busy, and these share another. LINT=1 adds the linters.
-beside-system-tests:
-	@MAKEFLAGS= $(MAKE) --no-print-directory $(MAKEOVERRIDES) --keep-going check-unit check-sanitize \
-		$(VM_IMAGE) $(if $(LINT),run-lint) >$(BUILD)/$@.log 2>&1; status=$$?; \
-		cat $(BUILD)/$@.log; exit $$status
+.PHONY: run-check apt-downloads check-sanitize check-system $(SYSTEM_CHECKS) run-demo run-bench
+# Jobs start in this order: the longest first, and last those that are made of many small ones.
+run-check: apt-downloads $(NODE_TOOLS) deb all $(C_TESTS)
+	@MAKEFLAGS= $(MAKE) --no-print-directory $(MAKEOVERRIDES) -j$(CHECK_JOBS) --keep-going \
+		--output-sync $(VM_CHECKS) check-unit $(SYSTEM_CHECKS) check-sanitize check-fuzz \
+		$(if $(LINT),run-lint)
 
+# One at a time, since each may replace apt's lists.
+apt-downloads:
+	@for target in $(SSHD) $(CLICKHOUSE) $(VM_IMAGE); do $(MAKE) $$target || exit; done
+
+# Optimizing would triple the time to build, and hide faults in code that it removes.
 check-sanitize:
-	@$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=1 check-unit
+	@$(MAKE) BUILD=$(BUILD)/sanitize SANITIZE=1 CFLAGS='-O0 -g' check-unit
+
+check-system $(SYSTEM_CHECKS): all $(NODE_TOOLS) $(SSHD) $(CLICKHOUSE)
 
 # Some of them: make check-system PYTEST_FLAGS='-k record'
-check-system: all $(NODE_TOOLS) $(SSHD) $(CLICKHOUSE)
-	PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest tests/system $(PYTEST_FLAGS)
+check-system:
+	$(PYTEST) tests/system $(PYTEST_FLAGS)
+
+$(SYSTEM_CHECKS): check-system-%:
+	$(PYTEST) -q tests/system/test_$*.py $(PYTEST_FLAGS)
 
 run-demo: all
 	@$(ISOLATE) tests/demo.sh $(BUILD)
@@ -97,7 +106,7 @@ $(SIMULATORS): $(BUILD)/%: $(BUILD)/obj/tests/bench/sim/%.o $(SIMULATOR_SUPPORT)
 # The fleet's SQL on a current ClickHouse. The engine takes over 500 MB, so `check` leaves it out.
 .PHONY: run-check-chdb
 run-check-chdb: $(BUILD)/profctl $(SIMULATORS) $(CHDB)
-	PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest tests/chdb $(PYTEST_FLAGS)
+	$(PYTEST) tests/chdb $(PYTEST_FLAGS)
 
 # Some of them: make bench BENCH='compile'
 run-bench: all $(SIMULATORS) $(NODE_TOOLS) $(CLICKHOUSE)

@@ -16,4 +16,4 @@ run-check-vm:
 	@$(MAKE) --keep-going --output-sync $(VM_CHECKS)
 
 $(VM_CHECKS): check-vm-%: $(VM_IMAGE) deb
-	PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest tests/vm --kernel=$* $(PYTEST_FLAGS)
+	$(PYTEST) tests/vm --kernel=$* $(PYTEST_FLAGS)
