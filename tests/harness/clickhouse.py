@@ -2,16 +2,15 @@
 
 import http.client
 import os
-import socket
 import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
 from urllib.parse import urlencode
 
 from .host import BUILD, DEADLINE_S, wait_until
+from .loopback import LOOPBACK, free_ports
 
 SERVER = BUILD / "clickhouse/usr/sbin/clickhouse-server"
-LOOPBACK = "127.0.0.1"
 CLUSTER = "fleet"
 DATABASE = "profd"
 # Besides the default user, who needs no password.
@@ -38,13 +37,6 @@ USERS = f"""<yandex>
 <{USER}><password>{PASSWORD}</password>{ACCESS}</{USER}></users>
 <quotas><default></default></quotas>
 </yandex>"""
-
-
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        ports = [each.getsockname()[1] for each in sockets]
-    return ports
 
 
 def url_of(port: int, database: str = DATABASE) -> str:

@@ -64,6 +64,10 @@ class Daemon:
             self.process.kill()
         assert status == 0, f"profd exited with {status}:\n{self.log.read_text()}"
 
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait(DEADLINE_S)
+
     def __enter__(self) -> "Daemon":
         self.start()
         return self

@@ -6,11 +6,10 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
 
 from .host import Word, run
+from .loopback import LOOPBACK, HttpServer, QuietHandler
 
 
 @dataclass
@@ -28,7 +27,7 @@ class Reply:
     stall: bool = False  # then keep the connection, in silence
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     server: "MockServer"
 
     def do_POST(self) -> None:
@@ -50,19 +49,16 @@ class Handler(BaseHTTPRequestHandler):
         if reply.stall:
             self.server.closing.wait()
 
-    def log_message(self, format: str, *arguments: Any) -> None:
-        pass
 
-
-class MockServer(ThreadingHTTPServer):
+class MockServer(HttpServer):
     """Runs inside `with`. It gives the replies in `script` first, then those of answer()."""
 
     def __init__(self, certificate: Path | None = None) -> None:
-        super().__init__(("127.0.0.1", 0), Handler)
+        super().__init__(Handler)
         self.requests: list[Request] = []
         self.script: list[Reply] = []
         self.closing = threading.Event()
-        self.address = f"http{'s' if certificate else ''}://127.0.0.1:{self.server_port}"
+        self.address = f"http{'s' if certificate else ''}://{LOOPBACK}:{self.port}"
         if certificate:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.load_cert_chain(certificate, certificate.with_suffix(".key"))
@@ -71,14 +67,9 @@ class MockServer(ThreadingHTTPServer):
     def answer(self, request: Request) -> Reply:
         return Reply()
 
-    def __enter__(self) -> Any:
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.closing.set()
-        self.shutdown()
-        self.server_close()
+        super().__exit__()
 
 
 def make_certificate(path: Path, signer: Path | None = None, name: str = "") -> Path:

@@ -2,14 +2,17 @@
 
 import json
 import os
+import subprocess
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
-from .host import BUILD, Result, Word, run
+from .host import BUILD, Result, Word, run, words
 from .pprof import Pprof, read_pprof
 from .readers import Callgrind, Stacks, Trace, read_callgrind, read_folded, read_trace
+from .terminal import Terminal
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,28 @@ class Profctl:
     def socket(self) -> Path:
         return self.directory / "control"
 
-    def __call__(
-        self, *arguments: Word, env: dict[str, str] | None = None, **options: Any
-    ) -> Result:
-        """Takes the options of run(); `env` adds to the environment."""
+    def options(self, env: dict[str, str] | None = None, **options: Any) -> dict[str, Any]:
+        """For a command that is, or runs, this profctl. `env` adds to the environment."""
         env = {**os.environ, "PROFD_SOCKET": str(self.socket), **(env or {})}
-        options.setdefault("cwd", self.directory)
-        return run(BUILD / "profctl", *arguments, env=env, **options)
+        return {"cwd": self.directory, "env": env, **options}
+
+    def __call__(self, *arguments: Word, **options: Any) -> Result:
+        """Takes the options of run()."""
+        return run(BUILD / "profctl", *arguments, **self.options(**options))
+
+    @contextmanager
+    def started(self, *arguments: Word, **options: Any) -> Iterator[subprocess.Popen[bytes]]:
+        """Takes the options of Popen. The end of `with` kills it."""
+        command = words(BUILD / "profctl", *arguments)
+        with subprocess.Popen(command, **self.options(**options)) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    def on_terminal(self, *arguments: Word, env: dict[str, str] | None = None) -> Terminal:
+        options = self.options({"TERM": "xterm", **(env or {})})
+        return Terminal(BUILD / "profctl", *arguments, **options)
 
     def json(self, *arguments: Word) -> Any:
         return json.loads(self("--json", *arguments).stdout)

@@ -1,16 +1,13 @@
 """An HTTP proxy on loopback that passes requests to one port there, and fails when told to."""
 
 import http.client
-import threading
 from contextlib import closing
 from enum import Enum, auto
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, Callable
+from typing import Callable
 from urllib.parse import unquote_plus
 
 from .host import DEADLINE_S
-
-LOOPBACK = "127.0.0.1"
+from .loopback import LOOPBACK, HttpServer, QuietHandler
 
 
 class Fault(Enum):
@@ -19,7 +16,7 @@ class Fault(Enum):
     CUT_REPLY = auto()  # half of the reply's body arrives
 
 
-class Handler(BaseHTTPRequestHandler):
+class Handler(QuietHandler):
     protocol_version = "HTTP/1.1"
     server: "Proxy"
 
@@ -50,28 +47,17 @@ class Handler(BaseHTTPRequestHandler):
             reply = server.getresponse()
             return reply.status, reply.read()
 
-    def log_message(self, *_: Any) -> None:
-        pass
 
-
-class Proxy(ThreadingHTTPServer):
+class Proxy(HttpServer):
     """Runs inside `with`. Both hooks are given a request's decoded path and query: `fault` before
     it is passed on, and `served` before its reply is."""
 
     def __init__(self, to: int) -> None:
-        super().__init__((LOOPBACK, 0), Handler)
-        self.to, self.port = to, self.server_address[1]
+        super().__init__(Handler)
+        self.to = to
         self.requests: list[tuple[str, bytes]] = []
         self.mend()
 
     def mend(self) -> None:
         self.fault: Callable[[str], Fault | None] = lambda _: None
         self.served: Callable[[str], object] = lambda _: None
-
-    def __enter__(self) -> "Proxy":
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.shutdown()
-        self.server_close()

@@ -78,6 +78,17 @@ def entry_point(program: Path) -> int:
         return int(struct.unpack_from("<Q", file.read(32), 24)[0])
 
 
+def build_id(program: Path) -> str:
+    (digits,) = re.findall(r"Build ID: (\w+)", run("readelf", "--notes", program).stdout)
+    return str(digits)
+
+
+def inline_chain(program: Path, address: str, tool: str = "addr2line") -> list[tuple[str, ...]]:
+    """(function, file, line) of the code at `address`, innermost first."""
+    output = run(tool, "--functions", "--inlines", "-e", program, address).stdout
+    return re.findall(r"^(\w+)\n(.*):(\d+)", output, re.MULTILINE)
+
+
 def read_folded(path: Path) -> Stacks:
     stacks = Stacks()
     for line in path.read_text(encoding="utf-8").splitlines():

@@ -1,15 +1,10 @@
 """Interactive bash and zsh on a terminal, with the project's completion loaded."""
 
-import os
-import pty
-import re
-import select
 import shlex
-import subprocess
 from pathlib import Path
-from typing import Any
 
-from .host import BUILD, TESTS, wait_until
+from .host import BUILD, TESTS
+from .terminal import Terminal
 
 SCRIPTS = shlex.quote(str(TESTS.parent / "packaging/completion"))
 # Each binds Ctrl-T to show the line between two control characters, and to clear it.
@@ -29,51 +24,20 @@ SHELLS = {
 }
 
 
-class Shell:
+class Shell(Terminal):
     def __init__(self, name: str, directory: Path, socket: Path) -> None:
         command, setup = SHELLS[name]
-        self.terminal, inside = pty.openpty()
-        self.process = subprocess.Popen(
-            ("setsid", "--ctty", *command),
-            stdin=inside,
-            stdout=inside,
-            stderr=inside,
-            cwd=directory,
-            env={
-                "PATH": f"{BUILD}:/usr/bin:/bin",
-                "HOME": str(directory),
-                "TERM": "xterm",
-                "INPUTRC": "/dev/null",
-                "PROFD_SOCKET": str(socket),
-            },
-        )
-        os.close(inside)
-        self.type(f"{setup}; PS1=ready''.\n", rb"(ready\.)")
-
-    def __enter__(self) -> "Shell":
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        self.process.kill()
-        self.process.wait()
-        os.close(self.terminal)
-
-    def type(self, keys: str, answer: bytes) -> str:
-        """Waits for output that matches `answer`, and returns its group."""
-        os.write(self.terminal, keys.encode())
-        output = bytearray()
-
-        def answered() -> re.Match[bytes] | None:
-            while not (match := re.search(answer, bytes(output), re.DOTALL)):
-                if not select.select([self.terminal], [], [], 1)[0]:
-                    break
-                output.extend(os.read(self.terminal, 65536))
-            return match
-
-        match = wait_until(answered, f"the shell answers {keys!r}")
-        assert match
-        return match[1].decode()
+        super().__init__(*command, cwd=directory, env={
+            "PATH": f"{BUILD}:/usr/bin:/bin",
+            "HOME": str(directory),
+            "TERM": "xterm",
+            "INPUTRC": "/dev/null",
+            "PROFD_SOCKET": str(socket),
+        })
+        self.type(f"{setup}; PS1=ready''.\n")
+        self.expect(r"ready\.")
 
     def complete(self, line: str) -> str:
         """The line after one press of Tab."""
-        return self.type(f"{line}\t\x14", rb"\x02([^\x03]*)\x03.*ready\.")
+        self.type(f"{line}\t\x14")
+        return self.expect(r"\x02([^\x03]*)\x03.*ready\.")[1].decode()

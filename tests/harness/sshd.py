@@ -1,11 +1,11 @@
 """A real sshd on loopback, with keys, users and settings of its own."""
 
 import os
-import socket
 import subprocess
 from pathlib import Path
 
 from .host import BUILD, DEADLINE_S, run, wait_until, words
+from .loopback import free_ports
 
 SSHD = BUILD / "sshd/usr/sbin/sshd"
 # Each is also a user, who is root with that login shell.
@@ -25,8 +25,7 @@ class Sshd:
         self.directory = directory
         self.home = directory / "home"
         self.home.mkdir()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        (port,) = free_ports(1)
         for key in ("host", "user"):
             run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", directory / key)
         self._write(

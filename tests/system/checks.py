@@ -49,6 +49,15 @@ def assert_agree(live, other):
     assert theirs == ours
 
 
+def keys_of_top(profctl):
+    """What --by takes, as profctl's refusal lists it."""
+    return re.search(r"one of (.*)\.", profctl("top", "--by", "?", status=2).stderr)[1].split(", ")
+
+
+def formats_of_save(profctl):
+    return re.findall(r"(\w+) \(\S*\*\S*\)", profctl("save", "-", status=2).stderr)
+
+
 def hottest(stacks):
     """A few stacks, short enough for a failure's message."""
     return [

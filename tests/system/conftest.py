@@ -11,6 +11,7 @@ import pytest
 pytest.register_assert_rewrite("checks")
 
 from harness import host  # noqa: E402
+from harness.browser import Browser  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.profctl import Profctl  # noqa: E402
 
@@ -49,6 +50,12 @@ def new_profd(tmp_path_factory):
 def profctl(tmp_path_factory):
     """profctl in an empty directory, with no daemon."""
     return Profctl(tmp_path_factory.mktemp("alone"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser() as started:
+        yield started
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 
 from checks import assert_refused, assert_spun
 from harness.daemon import Daemon
-from harness.host import BUILD, DEADLINE_S, run, wait_until, words
+from harness.host import DEADLINE_S, run, wait_until
 from harness.workloads import spinner
 
 GREETING = b"\0AUTH ANONYMOUS 74657374\r\nBEGIN\r\n"
@@ -78,12 +78,11 @@ def test_garbage_is_hung_up_on(profd, greets, garbage):
     assert profd.ctl.json("status")["pid"] == profd.pid
 
 
-def test_silent_clients_crowd_nobody_out(new_profd, tmp_path):
+def test_silent_clients_crowd_nobody_out(new_profd):
     profd = new_profd()
-    command = (BUILD / "profctl", "--socket", profd.ctl.socket, "record", "-o", "a.profd", "--",
-               "sh", "-c", "echo; cat")
+    command = ("record", "-o", "a.profd", "--", "sh", "-c", "echo; cat")
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(words(*command), cwd=tmp_path, **pipes) as record, ExitStack() as silent:
+    with profd.ctl.started(*command, **pipes) as record, ExitStack() as silent:
         record.stdout.readline()
         for _ in range(600):
             silent.enter_context(connect(profd))

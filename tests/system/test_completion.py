@@ -5,6 +5,7 @@ import sqlite3
 
 import pytest
 
+from checks import formats_of_save, keys_of_top
 from harness.shell import SHELLS, Shell
 
 
@@ -44,10 +45,8 @@ def test_every_verb_and_option(shell, profctl):
 
 
 def test_every_key_and_format(shell, profctl):
-    keys = re.search(r"one of (.*)\.", profctl("top", "--by", "?", status=2).stderr)[1]
-    assert_offered(shell, "top --by ", keys.split(", "))
-    refusal = profctl("save", "-", status=2).stderr
-    assert_offered(shell, "save -f ", re.findall(r"(\w+) \(\S*\*\S*\)", refusal))
+    assert_offered(shell, "top --by ", keys_of_top(profctl))
+    assert_offered(shell, "save -f ", formats_of_save(profctl))
 
 
 @pytest.mark.parametrize(

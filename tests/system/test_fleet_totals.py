@@ -2,10 +2,8 @@
 the sum of their own. Each test has a database, and therefore cursors, of its own."""
 
 import itertools
-import os
 import re
 import shutil
-import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -13,8 +11,9 @@ import pytest
 from checks import assert_refused, only
 from harness.clickhouse import CLUSTER, PASSWORD, USER, Cluster, url_of
 from harness.daemon import Daemon
-from harness.host import BUILD, DEADLINE_S, ISOLATE, TESTS, run, wait_until, words
+from harness.host import DEADLINE_S, ISOLATE, TESTS, run, wait_until
 from harness.proxy import Fault, Proxy
+from harness.readers import build_id
 from harness.workloads import spinner
 
 RANGE = ("--since", "-1h", "--until", "+1h")
@@ -178,9 +177,8 @@ def test_fleet_totals_are_the_sum_of_the_local_ones(pushed, expected):
 def test_hosts_share_frames_and_stacks(pushed):
     sharing = "SELECT uniqExact(host) AS n FROM samples WHERE comm = 'alpha' GROUP BY stack"
     assert pushed.sql(f"SELECT max(n) FROM ({sharing})") == [["3"]]
-    notes = run("readelf", "--notes", spinner("alpha")).stdout
     build_ids = pushed.sql("SELECT DISTINCT build_id FROM frames WHERE function = 'alpha'")
-    assert build_ids == [[only(re.findall(r"Build ID: (\w+)", notes))]]
+    assert build_ids == [[build_id(spinner("alpha"))]]
 
 
 def test_pushing_again_changes_nothing(pushed, expected):
@@ -213,7 +211,6 @@ def test_a_reply_lost_after_the_insert(fleet, expected, proxy):
 
 def test_push_is_killed_after_each_insert(fleet, expected, proxy):
     url, host = url_of(proxy.port, fleet.database), fleet.hosts[2]
-    command = words(BUILD / "profctl", *host.push_arguments(url))
     for table in TABLES:
         started = []
 
@@ -223,9 +220,9 @@ def test_push_is_killed_after_each_insert(fleet, expected, proxy):
                 started[0].wait(DEADLINE_S)
 
         proxy.served = kill
-        environment = {**os.environ, "PROFD_SOCKET": str(host.ctl.socket)}
-        started.append(subprocess.Popen(command, env=environment))
-        assert started[0].wait(DEADLINE_S) == -9
+        with host.ctl.started(*host.push_arguments(url)) as push:
+            started.append(push)
+            assert push.wait(DEADLINE_S) == -9
         fleet.assert_no_sample_lacks_its_stack()
     proxy.mend()
     fleet.push(url)

@@ -1,22 +1,16 @@
 """Questions about the past, put to a daemon that nobody had told to record."""
 
-import fcntl
 import json
-import os
-import pty
-import select
 import signal
-import struct
 import subprocess
 import termios
 import time
-from contextlib import contextmanager
 
 import pytest
 
 from checks import AS_NOBODY, NOBODY, assert_refused, assert_spun, only
 from harness.daemon import Daemon
-from harness.host import BUILD, run, wait_until, words
+from harness.host import DEADLINE_S, run
 from harness.workloads import spinner
 
 HZ = 499
@@ -104,8 +98,7 @@ def test_what_an_answer_showed_survives_a_crash_and_the_outage_is_a_gap(new_prof
     run(program, 300)
     shown = history.stacks().through("beta")
     assert_spun(shown, "beta", ms=300, hz=HZ)
-    os.kill(profd.pid, signal.SIGKILL)
-    profd.process.wait()
+    profd.kill()
     died = time.time()
 
     assert history.stacks().through("beta") == shown
@@ -139,45 +132,25 @@ def test_a_range_that_is_yet_to_come_draws_a_warning(profd):
     assert "in the future" in profd.ctl("top", "--since", "tomorrow 23:05").stderr
 
 
-@contextmanager
-def live(profd, *options, **streams):
-    command = words(BUILD / "profctl", "--socket", profd.ctl.socket, "top", "--live", *options)
-    with subprocess.Popen(command, env={**os.environ, "TERM": "xterm"}, **streams) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 @pytest.mark.parametrize("ending", ["q", "signal"])
 def test_live_redraws_and_restores_the_terminal(profd, ending):
-    ours, theirs = pty.openpty()
-    settings, screen = termios.tcgetattr(theirs), bytearray()
-
-    def shows(text):
-        while select.select([ours], [], [], 0)[0]:
-            screen.extend(os.read(ours, 65536))
-        return text in screen
-
-    with live(profd, *RANGE[:2], "--refresh", "1h", stdin=theirs, stdout=theirs) as process:
-        wait_until(lambda: shows(b"alpha") and shows(b"q quits"), "it has drawn")
-        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 11, 70, 0, 0))
-        process.send_signal(signal.SIGWINCH)
-        wait_until(lambda: shows(b"\033[11;1H"), "it has taken the new size")
+    with profd.ctl.on_terminal("top", "--live", *RANGE[:2], "--refresh", "1h") as terminal:
+        terminal.expect("alpha.*q quits")
+        termios.tcsetwinsize(terminal.master, (11, 70))
+        terminal.expect(r"\033\[11;1H")
         if ending == "q":
-            os.write(ours, b"q")
+            terminal.type("q")
         else:
-            process.send_signal(signal.SIGINT)
-        wait_until(lambda: shows(b"\033[?1049l"), "it has left the alternate screen")
-        assert process.wait() == 0
-    assert termios.tcgetattr(theirs) == settings
-    os.close(ours)
-    os.close(theirs)
+            terminal.process.send_signal(signal.SIGINT)
+        terminal.expect(r"\033\[\?1049l")  # it leaves the alternate screen
+        assert terminal.process.wait(DEADLINE_S) == 0
+        assert terminal.modes() == terminal.first_modes
 
 
 def test_live_prints_a_line_a_report_until_its_session_ends(profd):
     profd.ctl("start", "watched")
-    with live(profd, "--json", "--refresh", "100ms", stdout=subprocess.PIPE) as process:
+    live = ("top", "--live", "--json", "--refresh", "100ms")
+    with profd.ctl.started(*live, stdout=subprocess.PIPE) as process:
         assert json.loads(process.stdout.readline())["source"]["name"] == "watched"
         run(spinner("alpha"), 100)
         profd.ctl("stop")

@@ -126,11 +126,6 @@ def query_a_copy(profd, scratch, *queries):
         return [database.execute(query).fetchone()[0] for query in queries]
 
 
-def kill(process):
-    process.kill()
-    process.wait()
-
-
 def test_killed_a_hundred_times(tmp_path):
     """While it starts, and while a client makes it commit. What was shown is never lost."""
     profd = Daemon(tmp_path, "Frequency=499")
@@ -149,11 +144,11 @@ def test_killed_a_hundred_times(tmp_path):
                 shown = profd.ctl.json("top", HISTORY)["samples"]
             with subprocess.Popen(["sh", "-c", busy, spinner("alpha"), *ctl], **quiet):
                 time.sleep(chance.uniform(0, 0.15))
-                kill(profd.process)
+                profd.kill()
         else:
-            process = subprocess.Popen(profd.command, **quiet)
-            time.sleep(chance.uniform(0.5, 1.1) * start_s)
-            kill(process)
+            with subprocess.Popen(profd.command, **quiet) as process:
+                time.sleep(chance.uniform(0.5, 1.1) * start_s)
+                process.kill()
         verdict, stored = query_a_copy(
             profd, tmp_path / "copy", "PRAGMA integrity_check", "SELECT total(samples) FROM counts"
         )
@@ -175,5 +170,5 @@ def test_a_kill_loses_only_the_open_window(tmp_path):
             stored = "SELECT total(count) FROM samples WHERE comm = 'alpha'"
             wait_until(lambda: database.execute(stored).fetchone()[0] >= 150, "it is stored")
     finally:
-        kill(profd.process)
+        profd.kill()
     assert_spun(profd.ctl.select(HISTORY).stacks(), "main", "alpha", ms=200)

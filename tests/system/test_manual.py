@@ -7,6 +7,7 @@ import re
 
 import pytest
 
+from checks import formats_of_save, keys_of_top
 from harness.host import BUILD, TESTS, run
 from harness.workloads import spinner
 
@@ -56,8 +57,7 @@ def test_every_verb_and_option_is_described():
 
 
 def test_every_key_and_format_is_described(profctl):
-    keys = re.search(r"one of (.*)\.", profctl("top", "--by", "?", status=2).stderr)[1].split(", ")
-    formats = re.findall(r"(\w+) \(\S*\*\S*\)", profctl("save", "-", status=2).stderr)
+    keys, formats = keys_of_top(profctl), formats_of_save(profctl)
     assert "html" in formats
     page = rendered("profctl.1")
     assert set(keys) <= words(re.search("KEY is .*", page)[0])

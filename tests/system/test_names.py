@@ -1,14 +1,13 @@
 """A frame is named from the code that ran, whatever has become of its file."""
 
 import os
-import re
 import shutil
 
 import pytest
 
 from checks import assert_complete, assert_spun, only
-from harness.host import run, wait_until
-from harness.readers import callgrind_self_costs
+from harness.host import wait_until
+from harness.readers import callgrind_self_costs, inline_chain
 from harness.workloads import SOURCES, Paused, spinner, workload
 
 UNSHARED = ("unshare", "--mount", "sh", "-c")
@@ -138,8 +137,7 @@ def test_lines_and_inlined_frames_agree_with_addr2line(profd, compiler):
     costs = callgrind_self_costs(recording.save("callgrind.out", "--no-compression"))
     address, function, file, line, _ = max(costs, key=lambda cost: cost[-1])
 
-    output = run("addr2line", "--functions", "--inlines", "-e", program, address).stdout
-    expected = re.findall(r"^(\w+)\n(.*):(\d+)", output, re.MULTILINE)
+    expected = inline_chain(program, address)
     assert [name for name, _, _ in expected] == ["inner", "middle", "outer"]
     assert (function, file, str(line)) == expected[0]
     assert file == str(SOURCES / "inlined.c")

@@ -1,12 +1,12 @@
 """pprof files, as pprof and protoc read them."""
 
-import re
 from collections import Counter
 
 import pytest
 
-from harness.host import BUILD, run
+from harness.host import BUILD
 from harness.pprof import go_pprof, pprof_top, read_pprof
+from harness.readers import build_id
 from harness.workloads import spinner, workload
 
 
@@ -53,8 +53,7 @@ def test_inlined_calls_have_lines_and_the_program_its_build_id(profd):
         ("main", "inlined.c", 17), ("outer", "inlined.c", 13), ("middle", "inlined.c", 9),
         ("inner", "inlined.c", 5),
     ]
-    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
-    assert next(iter(profile.build_ids.items())) == (str(program), build_id)
+    assert next(iter(profile.build_ids.items())) == (str(program), build_id(program))
 
 
 def test_the_command_and_comments_are_comments(profctl):

@@ -124,8 +124,7 @@ def test_worker_of_profd_is_confined(stalled_worker, daemon):
         run(spinner("alpha"), 100)
         assert_confined(stalled_worker(), WORKER)
     finally:
-        daemon.process.kill()
-        daemon.process.wait()
+        daemon.kill()
 
 
 @pytest.mark.parametrize("user", [(), AS_MEMBER[:-1] + ("--clear-groups",)], ids=["root", "user"])
@@ -176,8 +175,7 @@ def test_only_members_control_and_read(daemon, public):
     assert_only_members_read(daemon, public)
 
     daemon.start()
-    daemon.process.kill()
-    daemon.process.wait()
+    daemon.kill()
     assert only(daemon.state.glob("*-wal"))
     assert_only_members_read(daemon, public)
 

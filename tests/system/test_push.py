@@ -7,7 +7,8 @@ import socket
 import pytest
 
 from checks import NOBODY
-from harness.clickhouse import LOOPBACK, Cluster, url_of
+from harness.clickhouse import Cluster, url_of
+from harness.loopback import LOOPBACK
 from harness.workloads import spinner
 
 NO_CONFIG = ("--config", os.devnull)

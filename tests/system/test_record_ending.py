@@ -2,8 +2,6 @@
 
 import json
 import os
-import pty
-import select
 import signal
 import subprocess
 import termios
@@ -12,50 +10,22 @@ from pathlib import Path
 import pytest
 
 from checks import assert_refused, only
-from harness.host import BUILD, DEADLINE_S, run, wait_until, words
+from harness.host import BUILD, run, wait_until
+from harness.terminal import Terminal
 
 # For the command to set itself up in: a shell needs milliseconds, and a busy host a hundredfold.
 TIMEOUT = ("--timeout", "3s")
 NO_HURRY = ("--timeout", "1h")
 
 
-def environment(profctl):
-    return {**os.environ, "PROFD_SOCKET": str(profctl.socket), "PS1": "ready> ", "TERM": "dumb",
-            "PATH": f"{BUILD}:{os.environ['PATH']}"}
+def in_scripts(profctl, **options):
+    """The options for a shell that runs this profctl by its name."""
+    env = {"PS1": "ready> ", "TERM": "dumb", "PATH": f"{BUILD}:{os.environ['PATH']}"}
+    return profctl.options(env, **options)
 
 
 def is_alive(pid):
     return Path(f"/proc/{int(pid)}").exists()
-
-
-class Terminal:
-    """A command as the leader of a session on a new pseudo-terminal."""
-
-    def __init__(self, profctl, directory, *command):
-        self.master, self.slave = pty.openpty()
-        self.unread = b""
-        self.process = subprocess.Popen(
-            words("setsid", "--ctty", *command), cwd=directory, env=environment(profctl),
-            stdin=self.slave, stdout=self.slave, stderr=self.slave,
-        )
-
-    def type(self, text):
-        os.write(self.master, text.encode())
-
-    def expect(self, text):
-        while text.encode() not in self.unread:
-            assert select.select([self.master], [], [], DEADLINE_S)[0], f"{text}: {self.unread}"
-            self.unread += os.read(self.master, 4096)
-        self.unread = self.unread.partition(text.encode())[2]
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self.process.kill()
-        self.process.wait()
-        os.close(self.master)
-        os.close(self.slave)
 
 
 def test_timeout_asks_the_root_first_then_the_tree_then_kills(profd, tmp_path):
@@ -89,8 +59,7 @@ def test_timeout_spares_what_is_not_the_commands(profctl):
         (read _ <running; sleep 1000 & echo $! >orphan) >/dev/null 2>&1 &
         sleep 1000 >/dev/null 2>&1 & echo $! >child
         exec profctl record "$@" -o a.profd -- sh -c 'echo >running; sleep 1000; :'"""
-    result = run("sh", "-c", script, "sh", *TIMEOUT, cwd=profctl.directory,
-                 env=environment(profctl), status=124)
+    result = run("sh", "-c", script, "sh", *TIMEOUT, **in_scripts(profctl), status=124)
     assert "timeout of 3 s, and quit when asked" in result.stderr
     assert len(profctl.select("-i", "a.profd").processes()) == 2
     for name in ("child", "orphan"):
@@ -115,8 +84,8 @@ def test_bad_timeout_is_refused(profctl, timeout):
 
 @pytest.mark.parametrize("options", [(), NO_HURRY])
 def test_ctrl_c_saves_however_often_it_is_pressed(profctl, options):
-    command = ("profctl", "record", *options, "-o", "a.profd", "--", "sh", "-c", "echo go; read _")
-    with Terminal(profctl, profctl.directory, *command) as terminal:
+    command = ("record", *options, "-o", "a.profd", "--", "sh", "-c", "echo go; read _")
+    with profctl.on_terminal(*command) as terminal:
         terminal.expect("go")
         wait_until(lambda: terminal.type("\x03") or terminal.process.poll() is not None, "it ends")
         assert terminal.process.returncode == 128 + signal.SIGINT
@@ -126,7 +95,8 @@ def test_ctrl_c_saves_however_often_it_is_pressed(profctl, options):
 @pytest.mark.parametrize("options", [(), NO_HURRY])
 def test_command_reads_the_terminal_and_obeys_job_control(profd, tmp_path, options):
     (tmp_path / "ask.sh").write_text('echo asking; read word </dev/tty; echo "got $word"; exit 7')
-    with Terminal(profd.ctl, tmp_path, "bash", "--norc", "+o", "history", "-i") as terminal:
+    bash = ("bash", "--norc", "+o", "history", "-i")
+    with Terminal(*bash, **in_scripts(profd.ctl, cwd=tmp_path)) as terminal:
         terminal.type(f"profctl record -q {' '.join(options)} -- sh ask.sh\n")
         terminal.expect("asking")
         terminal.type("\x1a")
@@ -139,20 +109,20 @@ def test_command_reads_the_terminal_and_obeys_job_control(profd, tmp_path, optio
         terminal.expect("status 7")
 
 
-def test_timeout_takes_the_terminal_back(profd, tmp_path):
+def test_timeout_takes_the_terminal_back(profd):
     script = """profctl record -q "$@" -- sh -mc 'stty raw -echo; sleep 1000; :'
                 echo status $?; read word; echo "got $word"; read _"""
-    with Terminal(profd.ctl, tmp_path, "sh", "-c", script, "sh", *TIMEOUT) as terminal:
+    with Terminal("sh", "-c", script, "sh", *TIMEOUT, **in_scripts(profd.ctl)) as terminal:
         terminal.expect("status 124")
-        assert termios.tcgetattr(terminal.slave)[3] & termios.ECHO
+        assert terminal.modes()[3] & termios.ECHO
         terminal.type("this\n")
         terminal.expect("got this")
 
 
 def test_killed_record_leaves_no_directory(profctl, tmp_path):
-    with subprocess.Popen(
-        words("profctl", "record", "--", "sh", "-c", "echo go; read _"), cwd=profctl.directory,
-        env={**environment(profctl), "TMPDIR": str(tmp_path)}, start_new_session=True,
+    with profctl.started(
+        "record", "--", "sh", "-c", "echo go; read _",
+        env={"TMPDIR": str(tmp_path)}, start_new_session=True,
         stdin=subprocess.PIPE, stdout=subprocess.PIPE,
     ) as record:
         assert record.stdout.readline() == b"go\n" and list(tmp_path.iterdir())

@@ -2,20 +2,18 @@
 
 import json
 import os
-import pty
 import shutil
 import signal
 import subprocess
-import termios
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from checks import assert_agree
-from harness.host import BUILD, DEADLINE_S, run, wait_until, words
+from harness.host import DEADLINE_S, run, wait_until
 from harness.readers import read_folded
 from harness.sshd import FAR_DIRECTORY, SHELLS, Sshd
+from harness.terminal import COLUMNS, ROWS
 from harness.workloads import spinner
 
 HOSTILE = [b"", b"a b", b"'", b'"', b"\\", b"$(touch hit)", b"`touch hit`", b"; touch hit", b"*",
@@ -38,38 +36,6 @@ def far(sshd, profctl):
 @pytest.fixture(scope="module")
 def recording(profd):
     return profd.profile(spinner("alpha"), 100)
-
-
-@contextmanager
-def started(sshd, profctl, *arguments, **options):
-    env = {**os.environ, **sshd.env, "TERM": "xterm", "PROFD_SOCKET": str(profctl.socket)}
-    with subprocess.Popen(words(BUILD / "profctl", "-H", "far", *arguments), env=env,
-                          cwd=profctl.directory, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
-@contextmanager
-def on_terminal(sshd, profctl, *arguments):
-    """Yields the process, a function that types, and one that waits for text."""
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (30, 100))
-    os.set_blocking(ours, False)
-    seen = bytearray()
-
-    with open(ours, "r+b", buffering=0) as terminal, open(theirs), started(
-            sshd, profctl, *arguments, stdin=theirs, stdout=theirs, stderr=theirs) as process:
-        def shows(text):
-            ended = process.poll() is not None
-            while chunk := terminal.read(65536):
-                seen.extend(chunk)
-            assert text in seen or not ended, seen
-            return text in seen
-
-        yield process, terminal.write, lambda text: wait_until(lambda: shows(text), f"{text} shows")
-    assert b"\x1e" not in seen
 
 
 @pytest.mark.parametrize("shell", SHELLS)
@@ -172,24 +138,26 @@ def test_recording_is_kept_if_it_cannot_be_saved(far, profctl, tmp_path):
 
 def test_record_has_a_terminal_and_saves_after_ctrl_c(sshd, profctl):
     command = ("record", "-o", "a.profd", "--", "sh", "-c", "stty size; exec sleep 1000")
-    with on_terminal(sshd, profctl, *command) as (process, press, expect):
-        expect(b"30 100")
-        press(b"\x03")
-        expect(b"Saved a.profd")
-        assert process.wait(DEADLINE_S) == 130
+    with profctl.on_terminal("-H", "far", *command, env=sshd.env) as terminal:
+        terminal.expect(f"{ROWS} {COLUMNS}")
+        terminal.type("\x03")
+        terminal.expect("Saved a.profd")
+        assert terminal.process.wait(DEADLINE_S) == 130
+    assert b"\x1e" not in terminal.shown
 
 
 def test_live_top_has_a_terminal(sshd, profctl):
-    with on_terminal(sshd, profctl, "top", "--live") as (process, press, expect):
-        expect(b"q quits")
-        press(b"q")
-        assert process.wait(DEADLINE_S) == 0
+    with profctl.on_terminal("-H", "far", "top", "--live", env=sshd.env) as terminal:
+        terminal.expect("q quits")
+        terminal.type("q")
+        assert terminal.process.wait(DEADLINE_S) == 0
+    assert b"\x1e" not in terminal.shown
 
 
 def test_command_ends_when_the_caller_is_gone(sshd, profctl):
     command = ("record", "--", "sh", "-c", "echo $$; exec sleep 1000")
-    with started(sshd, profctl, *command, stdin=subprocess.DEVNULL,
-                 stdout=subprocess.PIPE) as process:
+    with profctl.started("-H", "far", *command, env=sshd.env, stdin=subprocess.DEVNULL,
+                         stdout=subprocess.PIPE) as process:
         pid = int(process.stdout.readline())
         process.terminate()
         process.wait(DEADLINE_S)
@@ -199,8 +167,9 @@ def test_command_ends_when_the_caller_is_gone(sshd, profctl):
 def test_cut_connection_is_not_taken_for_the_commands_status(sshd, profctl):
     # Its parent is the verb, then comes the profctl that reports, and then sshd.
     script = "p=$$; for _ in 1 2 3; do p=$(cut -d' ' -f4 /proc/$p/stat); done; echo $p; exec cat"
-    with started(sshd, profctl, "record", "--", "sh", "-c", script, stdin=subprocess.PIPE,
-                 stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with profctl.started("-H", "far", "record", "--", "sh", "-c", script, env=sshd.env,
+                         **pipes) as process:
         pid = int(process.stdout.readline())
         assert Path(f"/proc/{pid}/comm").read_text().startswith("sshd")
         os.kill(pid, signal.SIGKILL)

@@ -2,7 +2,6 @@
 
 import pytest
 
-from harness.browser import Browser
 from harness.invented import CUT, Process, Sample, invent
 from harness.profctl import Profctl
 from harness.workloads import spinner
@@ -21,12 +20,6 @@ HOSTILE = [
 ]
 CANVAS = "#view-flame canvas"
 ROW_PX = 18
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as started:
-        yield started
 
 
 @pytest.fixture(scope="module")

@@ -5,7 +5,6 @@ import os
 import pytest
 
 from checks import assert_refused
-from harness.browser import Browser
 from harness.host import BUILD
 from harness.profctl import Profctl
 from harness.workloads import spinner
@@ -23,12 +22,6 @@ def recording(tmp_path_factory):
               f"{BUILD / 'profctl'} mark run stage -- {spinner('second')} 200; exit 0")
     ctl("record", "-o", "script.profd", "--", "sh", "-c", script)
     return ctl.select("-i", ctl.directory / "script.profd")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with Browser() as started:
-        yield started
 
 
 @pytest.fixture

@@ -5,7 +5,6 @@ import os
 import re
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -13,7 +12,7 @@ import pytest
 
 from checks import assert_refused, only
 from harness.daemon import Daemon
-from harness.host import BUILD, DEADLINE_S, TESTS, run, wait_until
+from harness.host import DEADLINE_S, TESTS, run, wait_until
 from harness.workloads import spinner
 
 MANUAL = (TESTS.parent / "docs/sql.md").read_text()
@@ -145,16 +144,10 @@ def test_limits(profd):
 
 
 def test_interrupt_ends_a_query(profd):
-    with subprocess.Popen(
-        [BUILD / "profctl", "--socket", profd.ctl.socket, "sql", ENDLESS + "SELECT max(i) FROM n"],
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as child:
-        try:
-            wait_until(lambda: "profd.db" in Path(f"/proc/{child.pid}/maps").read_text(), "it runs")
-            child.send_signal(signal.SIGINT)
-            assert child.wait(DEADLINE_S) == -signal.SIGINT
-        finally:
-            child.kill()
+    with profd.ctl.started("sql", ENDLESS + "SELECT max(i) FROM n") as child:
+        wait_until(lambda: "profd.db" in Path(f"/proc/{child.pid}/maps").read_text(), "it runs")
+        child.send_signal(signal.SIGINT)
+        assert child.wait(DEADLINE_S) == -signal.SIGINT
 
 
 def test_views_of_a_file_are_ignored(build, profctl):

@@ -13,12 +13,8 @@ import pytest
 
 from harness.host import BUILD, run, wait_until
 from harness.profctl import Recording
-from harness.readers import callgrind_self_costs
+from harness.readers import build_id, callgrind_self_costs, inline_chain
 from harness.workloads import spinner, workload
-
-
-def build_id(path):
-    return re.search(r"Build ID: (\w+)", run("readelf", "-n", path).stdout)[1]
 
 
 def by_build_id(directory, program):
@@ -81,16 +77,11 @@ def test_lines_and_inlined_frames_agree_with_addr2line(profd, tmp_path, compiler
     costs = list(callgrind_self_costs(recording.save("callgrind.out", "--no-compression")))
     # binutils 2.40 misses inlined calls in clang's DWARF 5.
     tool = "llvm-addr2line" if (compiler, version) == ("clang", 5) else "addr2line"
-
-    def chain(address):
-        output = run(tool, "--functions", "--inlines", "-e", program, address).stdout
-        return re.findall(r"^(\w+)\n(.*):(\d+)", output, re.MULTILINE)
-
     own = [cost for cost in costs if cost[1] == "inner" and cost[3] > 0]
     for address, function, file, line, _ in own:
-        assert (function, file, str(line)) == chain(address)[0]
+        assert (function, file, str(line)) == inline_chain(program, address, tool)[0]
 
-    expected = chain(max(own, key=lambda cost: cost[-1])[0])
+    expected = inline_chain(program, max(own, key=lambda cost: cost[-1])[0], tool)
     assert [name for name, _, _ in expected] == ["inner", "middle", "outer"]
     assert "main;outer;middle;inner" in recording.save("stacks.folded").read_text()
     lines = recording.top("--by", "line", column="total_samples")

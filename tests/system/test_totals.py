@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from checks import NOBODY
+from checks import NOBODY, formats_of_save
 from harness.pprof import read_pprof
 from harness.profctl import Profctl
 from harness.readers import read_callgrind, read_folded, read_trace
@@ -50,8 +50,7 @@ def selection(profd):
 
 
 def test_all_formats_are_covered(profctl):
-    cure = profctl("save", "a", "--format", "other", status=2).stderr
-    assert set(re.findall(r"(\w+) \(\S*\*\S*\)", cure)) == set(SAMPLES)
+    assert set(formats_of_save(profctl)) == set(SAMPLES)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

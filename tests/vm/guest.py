@@ -153,11 +153,8 @@ class GuestProfctl(Profctl):
     guest: Guest
     user: str
 
-    def __call__(
-        self, *arguments: Word, env: dict[str, str] | None = None, **options: Any
-    ) -> Result:
-        settings = ("env", *map("=".join, env.items())) if env else ()
-        command = shlex.join(words(*settings, "profctl", *arguments))
+    def __call__(self, *arguments: Word, **options: Any) -> Result:
+        command = shlex.join(words("profctl", *arguments))
         return self.guest.run(f"cd ~{self.user}; {as_user(self.user)} {command}", **options)
 
     def stacks(self, *selection: Word) -> Stacks:

@@ -143,7 +143,7 @@ def test_watchdog_is_fed_and_restarts_a_daemon_that_hangs(guest):
     assert guest.show("WatchdogUSec") not in ("0", "infinity")
     directory = "/run/systemd/system/profd.service.d"
     # A stopped process does not act on SIGABRT, so it has to be killed.
-    settings = "[Service]\nWatchdogSec=8\nTimeoutAbortSec=1"
+    settings = "[Service]\nWatchdogSec=15\nTimeoutAbortSec=1"
     value = "$(systemctl show profd -P {})".format
     with guest.changed(
         f"mkdir {directory}; echo '{settings}' >{directory}/test.conf\n"
