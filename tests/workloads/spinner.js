@@ -18,4 +18,6 @@ if (node) {
   spinCaller(() => node.cpuUsage().user >= endUs);
 } else {
   globalThis.sum = spinCaller(round => round >= 1000);
+  // A renderer ends without writing the last block of its jitdump. This code fills that block.
+  for (let i = 0; i < 100; i++) new Function(`return ${i}`)();
 }
