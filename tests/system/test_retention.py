@@ -110,12 +110,13 @@ def test_max_size_holds_and_the_newest_stays(new_profd):
 
 
 def test_keep_free_shrinks_the_budget(tmp_path):
-    with on_tmpfs(tmp_path, "32m", "KeepFree=29M") as profd:
+    """With no samples, so that no stray one adds a table to the cache, which has its own share."""
+    with on_tmpfs(tmp_path, "32m", "KeepFree=29M", "Frequency=0") as profd:
         for _ in range(25):
             churn(profd, 40)
             disk = os.statvfs(profd.state)
             assert disk.f_bavail * disk.f_frsize >= 29 * MIB
-        assert "KeepFree" in profd.ctl("status").stdout
+        assert status(profd)["thinning"] and "KeepFree" in profd.ctl("status").stdout
 
 
 def test_max_age_removes_sessions(new_profd):
