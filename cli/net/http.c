@@ -84,6 +84,10 @@ static bool is_success(long status) {
     return status / 100 == 2;
 }
 
+static bool is_passing(long status) {
+    return status == 408 || status == 429 || (status >= 502 && status <= 504);
+}
+
 static int take_reply(Try *try, const char *data, size_t size) {
     uint64_t limit_bytes = try->request->reply_bytes_max ?: REPLY_BYTES;
     if (try->reply->body.n + size > limit_bytes)
@@ -147,9 +151,8 @@ static int explain_refusal(Try *try, bool whole) {
             try->error, -EREMOTEIO, "Give the URL of the server itself; it may need +https.",
             "%s redirects elsewhere, which is not followed (HTTP %ld)", url, status);
 
-    try->transient =
-        status == 408 || status == 429 || (status >= 502 && status <= 504) ||
-        (status == 500 && try->request->transient && try->request->transient(buffer_string(body)));
+    try->transient = is_passing(status) || (status == 500 && try->request->transient &&
+                                            try->request->transient(buffer_string(body)));
     if (status == 429)
         return error_with_cure(try->error, -EBUSY,
                                "Try again later; if it persists, raise the server's rate limits.",
@@ -167,10 +170,18 @@ static int explain_transfer(Try *try, CURLcode code) {
     const char *raw = *http->detail ? http->detail : http->lib.easy_strerror(code);
     _cleanup_array_ Buffer detail = {0};
     http_quote(http, &detail, raw, strlen(raw));
-    long request_bytes = 0;
+    long request_bytes = 0, proxy_status = 0; /* the bytes include a CONNECT to a proxy */
     GET(http, REQUEST_SIZE, &request_bytes);
+    GET(http, HTTP_CONNECTCODE, &proxy_status);
     bool timed_out = code == CURLE_OPERATION_TIMEDOUT || code == CURLE_ABORTED_BY_CALLBACK;
 
+    if (proxy_status >= 300) {
+        try->transient = is_passing(proxy_status);
+        return error_with_cure(try->error, -EHOSTUNREACH,
+                               "Check $https_proxy and its login, or name the host in $no_proxy.",
+                               "cannot reach %s: the proxy refused it (HTTP %ld)", url,
+                               proxy_status);
+    }
     if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         return error_with_cure(try->error, -EKEYREJECTED,
                                "Use the name that is in the certificate. For a private CA, add it "
