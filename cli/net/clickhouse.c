@@ -219,11 +219,26 @@ static int clickhouse_newest(void *destination, const char *database_id, uint64_
     return r;
 }
 
+/* By sequence, since the clock may have been set back. */
+static int clickhouse_reached(void *destination, const char *database_id, int64_t *ret_ns,
+                              Error *error) {
+    Clickhouse *server = destination;
+    uint64_t until_ns = 0;
+    int r = ask(server, &until_ns, error,
+                "SELECT argMax(until_ns, sequence) FROM `%s`.batches"
+                " WHERE session = '' AND database_id = '%s' AND until_ns >= 0",
+                server->url.database, database_id);
+    if (r >= 0)
+        *ret_ns = (int64_t)MIN(until_ns, (uint64_t)STORED_TIME_MAX - 1);
+    return r;
+}
+
 const DestinationType DESTINATION_CLICKHOUSE = {
     .scheme = "clickhouse",
     .open = clickhouse_open,
     .init = clickhouse_init,
     .send = clickhouse_send,
     .newest = clickhouse_newest,
+    .reached = clickhouse_reached,
     .close = clickhouse_close,
 };

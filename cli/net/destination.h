@@ -28,6 +28,9 @@ typedef struct DestinationType {
     /* The highest sequence of history that the server has from @database_id, or 0. Asked when there
      * is no cursor, so that losing one counts nothing twice. NULL if the server cannot tell. */
     int (*newest)(void *destination, const char *database_id, uint64_t *ret, Error *error);
+    /* Asked after newest(): the time at which the last batch that it has all of ends, or 0. */
+    int (*reached)(void *destination, const char *database_id, int64_t *ret_ns, Error *error);
+
     void (*close)(void *destination);
 } DestinationType;
 

@@ -76,15 +76,17 @@ static int begin(Push *push, PushCursor *cursor, Error *error) {
     if (r < 0 || streq(meta.database_id, cursor->database_id))
         return r;
 
-    uint64_t newest = 0;
+    Received newest = {0};
     if (push->type->newest)
-        r = push->type->newest(push->destination, meta.database_id, &newest, error);
+        r = push->type->newest(push->destination, meta.database_id, &newest.sequence, error);
+    if (r >= 0 && newest.sequence > 0)
+        r = push->type->reached(push->destination, meta.database_id, &newest.until_ns, error);
     if (r < 0)
         return r;
-    if (newest >= BATCH_SEQUENCE_SESSION)
+    if (newest.sequence >= BATCH_SEQUENCE_SESSION)
         return error_set(error, -EBADMSG, "%s has a batch that this host cannot have sent",
                          push->url);
-    if (newest > 0)
+    if (newest.sequence > 0)
         log_warning("%s has data from this host but there is no cursor for it; "
                     "going on after the last batch that it has",
                     push->url);

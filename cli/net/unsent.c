@@ -6,7 +6,7 @@
  *
  * Processes and losses belong to no segment. They are taken by time, which is tiled among the
  * segments. A process's row may be sent any number of times, so each batch reaches back a little
- * for rows that were written late; of losses it takes what the tile's sum has grown by. */
+ * for rows that were written late; of losses it takes what the sum up to its mark has grown by. */
 #include "net/unsent.h"
 
 #include "net/batch.h"
@@ -18,7 +18,7 @@
 #define BATCH_PROCESSES_MAX 20000
 /* However often push runs, a batch may have this many rows. */
 #define BATCH_ROWS_MIN 100
-/* A process's row is committed well within this time of its start or its end. */
+/* A process's row is normally committed well within this time of its start or its end. */
 #define PROCESS_DELAY_NS (30 * NS_PER_SECOND)
 /* A batch's sequence is its last commit's above these bits, which count batches without samples. */
 #define SEQUENCE_SHIFT 20
@@ -77,36 +77,52 @@ static uint64_t take_growth(int64_t *taken, uint64_t total) {
 }
 
 static void take_losses(Reader *reader, const Tile *tile, PushMark *mark, ProfileSource *source) {
-    StoredLoss loss = reader_losses(reader, 0, tile->range);
+    StoredLoss loss = reader_losses(reader, 0, (StoredRange){tile->range.since_ns, mark->until_ns});
     source->lost_samples = take_growth(&mark->lost_samples, loss.samples);
     source->lost_events = take_growth(&mark->lost_events, loss.events);
     source->lost_marks = take_growth(&mark->lost_marks, loss.marks);
 }
 
-void unsent_begin(Reader *reader, PushCursor *cursor, uint64_t newest) {
+static StoredCommits commits_sent(Reader *reader, const PushCursor *cursor, const Tile *tile) {
+    return reader_commits(reader, tile->segment, 0, cursor->sequence >> SEQUENCE_SHIFT, INT64_MAX);
+}
+
+/* The sequence tells which samples were sent, but not how far in time the processes and losses had
+ * got: those may lag behind, or have gone on in batches without samples. */
+void unsent_begin(Reader *reader, PushCursor *cursor, Received newest) {
     StoredMeta meta = reader_meta(reader);
     memcpy(cursor->database_id, meta.database_id, sizeof(cursor->database_id));
-    cursor->sequence = (int64_t)newest;
+    cursor->sequence = (int64_t)newest.sequence;
     cursor->row_credit = BATCH_ROWS_PER_HOUR;
     cursor->accounted_samples = meta.discarded_samples;
     cursor->marks.n = 0;
+    if (newest.sequence == 0)
+        return;
 
     _cleanup_array_ Tiles tiles = tiles_list(reader);
-    ARRAY_FOREACH(tile, tiles) {
-        StoredCommits sent =
-            reader_commits(reader, tile->segment, 0, cursor->sequence >> SEQUENCE_SHIFT, INT64_MAX);
-        if (sent.samples == 0)
-            continue;
-        bool whole = sent.last == tile->segment->last_sequence;
+    size_t passed = tiles.n; /* so many tiles lie before the last one whose samples were begun */
+    while (passed > 0 && commits_sent(reader, cursor, &tiles.items[--passed]).samples == 0)
+        ;
+
+    for (size_t i = 0; i < tiles.n; i++) {
+        const Tile *tile = &tiles.items[i];
+        int64_t until_ns = i < passed
+                               ? tile->range.until_ns
+                               : newest.until_ns - scope_of_hour(reader, tile->segment).offset_ns;
+        StoredCommits sent = commits_sent(reader, cursor, tile);
         PushMark mark = {
             .origin = tile->segment->origin,
             .sequence = sent.last,
             .samples = sent.samples,
-            .until_ns = whole ? tile->range.until_ns : MAX(sent.start_ns, tile->range.since_ns),
+            .until_ns = MIN(MAX(until_ns, tile->range.since_ns), tile->range.until_ns),
         };
+        if (sent.samples == 0 && mark.until_ns == tile->range.since_ns && i >= passed)
+            return;
         take_losses(reader, tile, &mark, &(ProfileSource){0});
         push_cursor_put(cursor, mark);
         cursor->accounted_samples += sent.samples;
+        if (i >= passed && until_ns <= tile->range.until_ns)
+            return;
     }
 }
 

@@ -6,8 +6,14 @@
 #include "store/push-cursor.h"
 #include "store/read.h"
 
-/* Starts @cursor afresh for this database. @newest is the last batch that the server has, or 0. */
-void unsent_begin(Reader *reader, PushCursor *cursor, uint64_t newest);
+/* How far a server has got with one database's history; zeroes if it has nothing. */
+typedef struct Received {
+    uint64_t sequence; /* of the last batch whose samples it has */
+    int64_t until_ns;  /* of the last batch that it has all of */
+} Received;
+
+/* Starts @cursor afresh for this database., after what the server has. */
+void unsent_begin(Reader *reader, PushCursor *cursor, Received newest);
 
 /* Moves @cursor past the batch and makes it pending; NULL if nothing is left. The host's labels are
  * the profile's one comment. *@ret_more tells whether more was already there. */

@@ -18,7 +18,8 @@ typedef struct Server {
     Map ended;     /* by id */
     Map comms;     /* samples, by the first letter of the comm */
     uint64_t samples, session_samples, rows, lost_samples, newest, repeats, commands;
-    int64_t recorded_ns;
+    int64_t recorded_ns, until_ns;
+    size_t batches_max; /* it is down once it has so many; 0: never */
     bool loses_reply, too_old, thinned;
 } Server;
 
@@ -59,6 +60,7 @@ static void server_add(Server *server, const Batch *batch) {
     }
     assert_true(batch->sequence > server->newest);
     server->newest = batch->sequence;
+    server->until_ns = profile->source.until_ns;
     server->samples += profile_totals(profile).samples;
     server->rows += profile->samples.n;
     server->lost_samples += profile->source.lost_samples;
@@ -70,6 +72,8 @@ static int server_send(void *destination, const Batch *batch, Error *error) {
     Server *server = destination;
     assert_string_equal(batch->labels, "role=web");
     assert_string_equal(profile_string(batch->profile, batch->profile->source.host), "web1");
+    if (server->batches_max > 0 && server->digests.n == server->batches_max)
+        return error_set(error, -EHOSTUNREACH, "down");
     if (server->too_old)
         return (int)profile_totals(batch->profile).samples;
     uint64_t known = map_get(&server->digests, batch->sequence);
@@ -89,6 +93,12 @@ static int server_newest(void *destination, _unused_ const char *id, uint64_t *r
     return 0;
 }
 
+static int server_reached(void *destination, _unused_ const char *id, int64_t *ret_ns,
+                          _unused_ Error *error) {
+    *ret_ns = ((Server *)destination)->until_ns;
+    return 0;
+}
+
 static uint64_t server_count_processes(const Server *server) {
     uint64_t n = 0;
     for (size_t i = 0; i < server->processes.capacity; i++)
@@ -97,7 +107,8 @@ static uint64_t server_count_processes(const Server *server) {
 }
 
 static Push push_of(StoreFixture *f, Server *server) {
-    static const DestinationType type = {.send = server_send, .newest = server_newest};
+    static const DestinationType type = {
+        .send = server_send, .newest = server_newest, .reached = server_reached};
     return (Push){.database = f->path, .url = "memory", .type = &type, .destination = server};
 }
 
@@ -281,6 +292,54 @@ static void a_process_is_sent_again_when_it_ends(void **state) {
     assert_int_equal(server.commands, 1);
 }
 
+static void push_without_cursor(StoreFixture *f, Server *server) {
+    _cleanup_free_ char *path = find_file(f, ".cursor");
+    assert_int_equal(unlink(path), 0);
+    playground_begin_log();
+    int r = try_push(f, server);
+    assert_non_null(strstr(playground_end_log(), "there is no cursor"));
+    assert_int_equal(r, 0);
+}
+
+static void a_cursor_lost_while_catching_up_skips_nothing(void **state) {
+    StoreFixture *f = *state;
+    SERVER(server);
+    add_samples(f, SECONDS(101), "app", 3);
+    for (int i = 0; i < 21000; i++) /* more than a batch takes */
+        fixture_exit(f, fixture_process(f, 10, SECONDS(101) + i), SECONDS(102) + i, 0);
+    store_loss(f->store, 0, SECONDS(101), 1, 0);
+    store_loss(f->store, 0, SECONDS(150), 2, 0);
+    fixture_commit(f, SECONDS(200));
+    server.batches_max = 1;
+    assert_int_equal(try_push(f, &server), -EHOSTUNREACH);
+
+    server.batches_max = 0;
+    push_without_cursor(f, &server);
+    assert_int_equal(server.samples, 3);
+    assert_int_equal(server.ended.n, 21000);
+    assert_int_equal(server.lost_samples, 3);
+    assert_int_equal(server.recorded_ns, SECONDS(100));
+}
+
+static void a_cursor_lost_after_hours_without_samples_repeats_nothing(void **state) {
+    StoreFixture *f = *state;
+    SERVER(server);
+    add_samples(f, SECONDS(101), "app", 3);
+    for (int hour = 0; hour < 3; hour++) {
+        fixture_process(f, 10 + hour, HOURS(hour) + SECONDS(150));
+        store_loss(f->store, 0, HOURS(hour) + SECONDS(150), 1, 0);
+        fixture_commit(f, HOURS(hour) + SECONDS(200));
+    }
+    assert_pushes(f, &server);
+    store_loss(f->store, 0, HOURS(2) + SECONDS(250), 1, 0);
+    fixture_commit(f, HOURS(2) + SECONDS(300));
+
+    push_without_cursor(f, &server);
+    assert_int_equal(server.samples, 3);
+    assert_int_equal(server.lost_samples, 4);
+    assert_int_equal(server.recorded_ns, HOURS(2) + SECONDS(200));
+}
+
 static void a_lost_cursor_is_recovered_and_a_damaged_one_refused(void **state) {
     StoreFixture *f = *state;
     SERVER(server);
@@ -293,11 +352,7 @@ static void a_lost_cursor_is_recovered_and_a_damaged_one_refused(void **state) {
     _cleanup_free_ char *path = find_file(f, ".cursor");
     assert_int_equal(truncate(path, 100), 0);
     assert_int_equal(try_push(f, &server), -EBADMSG);
-    assert_int_equal(unlink(path), 0);
-    playground_begin_log();
-    int r = try_push(f, &server);
-    assert_non_null(strstr(playground_end_log(), "there is no cursor"));
-    assert_int_equal(r, 0);
+    push_without_cursor(f, &server);
     assert_int_equal(server.samples, 7);
 }
 
@@ -341,6 +396,8 @@ int main(void) {
         STORE_TEST(thinning_keeps_the_total_of_each_comm),
         STORE_TEST(a_large_hour_goes_in_several_batches),
         STORE_TEST(a_process_is_sent_again_when_it_ends),
+        STORE_TEST(a_cursor_lost_while_catching_up_skips_nothing),
+        STORE_TEST(a_cursor_lost_after_hours_without_samples_repeats_nothing),
         STORE_TEST(a_lost_cursor_is_recovered_and_a_damaged_one_refused),
         STORE_TEST(what_is_too_old_does_not_block_the_cursor),
         STORE_TEST(a_session_is_sent_apart_from_history),
