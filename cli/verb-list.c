@@ -9,13 +9,13 @@ static const Option options[] = {
 };
 static const OptionGroup group = {"Options", options, NULL};
 
-static void print_json(const SessionList *sessions) {
+static void print_json(const SessionReports *all) {
     Json json = {.out = stdout};
     json_object_begin(&json, NULL);
     json_array_begin(&json, "sessions");
-    ARRAY_FOREACH(session, *sessions) {
+    ARRAY_FOREACH(report, all->reports) {
         json_newline(&json);
-        session_report_json(&json, session);
+        session_report_json(&json, report);
     }
     json_array_end(&json);
     json_object_end(&json);
@@ -27,21 +27,24 @@ static int run(Invocation *invocation, Error *error) {
         return error_set(error, -EUSAGE, "list reads one file at a time");
 
     _cleanup_free_ char *database = NULL;
-    _cleanup_(sessions_done) SessionList sessions = {0};
+    _cleanup_(session_reports_done) SessionReports all = {0};
     int r = files->n > 0 ? 0 : client_find_database(invocation->socket, &database, error);
     if (r >= 0)
-        r = sessions_list(database ?: files->items[0], !database, &sessions, error);
+        r = session_reports_load(&all, database ?: files->items[0], !database, NULL, error);
     if (r < 0)
         return r;
 
     if (invocation->json) {
-        print_json(&sessions);
-    } else if (sessions.n == 0) {
+        print_json(&all);
+    } else if (all.sessions.n == 0) {
         log_info("there are no sessions%s", database ? "; profctl start begins one" : "");
     } else {
         _cleanup_(pager_closep) FILE *out = pager_open(!invocation->no_pager);
-        session_report_table(out, &sessions);
+        session_report_table(out, &all.sessions);
     }
+    fflush(stdout);
+    ARRAY_FOREACH(report, all.reports)
+        session_report_warn_of_rate(report);
     return 0;
 }
 

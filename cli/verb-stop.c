@@ -4,21 +4,14 @@
 #include "session-report.h"
 #include "verb.h"
 
-static int find_session(Client *client, const char *name, SessionList *sessions,
-                        const SessionInfo **ret, Error *error) {
+static int find_session(Client *client, const char *name, SessionReports *found, Error *error) {
     _cleanup_free_ char *database = NULL;
     int r = client_flush(client, &database, error);
     if (r >= 0)
-        r = sessions_list(database, false, sessions, error);
-    if (r < 0)
-        return r;
-
-    ARRAY_FOREACH(session, *sessions)
-        if (streq(session->name, name)) {
-            *ret = session;
-            return 0;
-        }
-    return error_set(error, -ENOENT, "it is no longer in %s", database);
+        r = session_reports_load(found, database, false, name, error);
+    if (r >= 0 && found->reports.n == 0)
+        return error_set(error, -ENOENT, "it is no longer in %s", database);
+    return r;
 }
 
 static void print_stopped(const SessionInfo *session, bool had_ended) {
@@ -39,18 +32,19 @@ static int run(Invocation *invocation, Error *error) {
         return r;
     reading_warn_of_stop(end.name, end.reason);
 
-    _cleanup_(sessions_done) SessionList sessions = {0};
-    const SessionInfo *session = NULL;
-    r = find_session(client, end.name, &sessions, &session, error);
+    _cleanup_(session_reports_done) SessionReports found = {0};
+    r = find_session(client, end.name, &found, error);
     if (r < 0)
         return error_set(error, r, "session %s has stopped, but cannot be read: %s", end.name,
                          error->message);
 
-    reading_warn_of_loss(session->lost_samples, session->lost_events);
+    const SessionReport *report = found.reports.items;
+    reading_warn_of_loss(report->info->lost_samples, report->info->lost_events);
+    session_report_warn_of_rate(report);
     if (invocation->json)
-        session_report_json(&(Json){.out = stdout}, session);
+        session_report_json(&(Json){.out = stdout}, report);
     else if (!invocation->quiet)
-        print_stopped(session, end.had_ended);
+        print_stopped(report->info, end.had_ended);
     return 0;
 }
 
