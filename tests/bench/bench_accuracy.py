@@ -45,7 +45,7 @@ def run(directory: Path) -> Report:
     table = [["", *heading]]
     table += [[name, *(f"{error:+.1%}" for error in row)] for name, row in errors.items()]
     targets = [
-        Target(name, f"{Spread(row):+.1%}", "within 3%", max(map(abs, row)) <= ERROR_MAX)
+        Target(name, f"{Spread(row):+.1%}", "within 3%", all(abs(e) <= ERROR_MAX for e in row))
         for name, row in errors.items()
     ]
     method = (
