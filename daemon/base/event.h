@@ -105,3 +105,7 @@ typedef struct Event {
 
 /* /proc gives start times in ticks of this length. */
 #define PROC_TICK_NS INT64_C(10000000)
+
+static inline bool same_proc_tick(int64_t a_ns, int64_t b_ns) {
+    return a_ns / PROC_TICK_NS == b_ns / PROC_TICK_NS;
+}

@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/sysmacros.h>
 
 #include "base/clock.h"
 #include "base/io.h"
+#include "base/maps.h"
 
 /* The kernel's default of 65,530 mappings, at the length of a line with a long path. */
 #define MAPS_SIZE_MAX (32 * MIB)
@@ -30,11 +30,6 @@ static const char *finding_keep(Finding *finding, const char *text, size_t size)
     buffer_append(&finding->text, text, size);
     buffer_append(&finding->text, "", 1);
     return (const char *)offset; // NOLINT(performance-no-int-to-ptr)
-}
-
-size_t proc_path_length(const char *path) {
-    static const char deleted[] = " (deleted)";
-    return strlen(path) - (endswith(path, deleted) ? strlen(deleted) : 0);
 }
 
 /* False for a process that has exited. */
@@ -76,18 +71,12 @@ static const char *read_field(int directory_fd, const char *name, const char *ke
 
 static void read_mappings(int directory_fd, Finding *finding) {
     io_read_file(directory_fd, "maps", MAPS_SIZE_MAX, &finding->file);
-    for (char *rest = finding->file.items, *at; (at = strsep(&rest, "\n")) && *at;) {
-        /* START-END rwxp OFFSET MAJOR:MINOR INODE PATH */
-        EventMapping mapping = {.start = strtoull(at, &at, 16)};
-        mapping.end = strtoull(at + !!*at, &at, 16);
-        if (strnlen(at, 6) < 6 || at[3] != 'x')
+    for (char *rest = finding->file.items, *line; (line = strsep(&rest, "\n"));) {
+        EventMapping mapping;
+        bool is_executable;
+        if (!maps_parse_line(line, &mapping, &is_executable) || !is_executable)
             continue;
-        mapping.file_offset = strtoull(at + 5, &at, 16);
-        unsigned major = strtoul(at, &at, 16), minor = strtoul(at + !!*at, &at, 16);
-        mapping.device = makedev(major, minor);
-        mapping.inode = strtoull(at, &at, 10);
-        at += strspn(at, " ");
-        mapping.path = finding_keep(finding, at, proc_path_length(at));
+        mapping.path = finding_keep(finding, mapping.path, maps_path_length(mapping.path));
         ARRAY_PUSH(finding->mappings, mapping);
     }
 }
@@ -113,7 +102,7 @@ static void read_image(int directory_fd, Finding *finding) {
         (thread_fd = open_living_thread(directory_fd)) >= 0 &&
         readlinkat(thread_fd, "exe", exe, sizeof(exe) - 1) > 0)
         directory_fd = thread_fd;
-    finding->event.found.exe = finding_keep(finding, exe, proc_path_length(exe));
+    finding->event.found.exe = finding_keep(finding, exe, maps_path_length(exe));
 
     io_read_file(directory_fd, "cmdline", ARGUMENTS_SIZE_MAX + 1, &finding->file);
     EventArguments *arguments = &finding->event.found.arguments;
@@ -167,7 +156,7 @@ void proc_find(int32_t pid, Queue *queue) {
         return;
     finding.event.uid = strtoul(uid, NULL, 10);
     const char *cgroup = read_field(fd, "cgroup", "0::", &finding.file);
-    finding.event.cgroup = finding_keep(&finding, cgroup, proc_path_length(cgroup));
+    finding.event.cgroup = finding_keep(&finding, cgroup, maps_path_length(cgroup));
     read_image(fd, &finding);
     finding_queue(&finding, queue);
 }

@@ -7,6 +7,3 @@
 void proc_find(int32_t pid, Queue *queue);
 /* Queues one for every process, parents first, and then an EVENT_SCAN_DONE. */
 int proc_scan(Queue *queue);
-
-/* The length of a path that the kernel printed, less its " (deleted)". */
-size_t proc_path_length(const char *path);

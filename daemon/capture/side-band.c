@@ -5,8 +5,8 @@
 #include <sys/sysmacros.h>
 
 #include "base/cursor.h"
+#include "base/maps.h"
 #include "capture/perf.h"
-#include "capture/proc.h"
 
 /* A mapping with the longest path. With less room than this, a record may have been dropped. */
 #define SIDE_BAND_RECORD_SIZE_MAX (PATH_MAX + 128)
@@ -83,7 +83,7 @@ static void queue_mapping(Cursor *body, Event *event, Queue *queue) {
     if (body->failed || record.pid == 0)
         return;
 
-    char *path = xmemdup(name, proc_path_length(name));
+    char *path = xmemdup(name, maps_path_length(name));
     event->type = EVENT_MAPPING;
     event->pid = (int32_t)record.pid;
     event->mapping = (EventMapping){

@@ -9,23 +9,18 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 #include <inttypes.h>
 #include <stdarg.h>
 
 #include "base/io.h"
+#include "base/maps.h"
 
-#define DELETED_SUFFIX " (deleted)"
 #define MAP_FILE_FORMAT "/proc/%d/map_files/%" PRIx64 "-%" PRIx64
 #define MEMFD_PREFIX "/memfd:"
 /* A process may have a million descriptors; one that runs code from a memfd opens it early. */
 #define FD_SCAN_MAX 1024
-
-typedef struct OwnMapping {
-    uint64_t end, device, inode;
-} OwnMapping;
 
 typedef struct Search {
     const FileRequest *request;
@@ -34,22 +29,17 @@ typedef struct Search {
     int error;
 } Search;
 
-static bool read_own_mapping(uintptr_t start, OwnMapping *ret) {
+/* Leaves out the path. */
+static bool read_own_mapping(uintptr_t start, EventMapping *ret) {
     _cleanup_fclose_ FILE *maps = fopen("/proc/self/maps", "re");
     _cleanup_free_ char *line = NULL;
     size_t capacity = 0;
     while (maps && getline(&line, &capacity, maps) > 0) {
-        char *at;
-        if (strtoull(line, &at, 16) != start)
-            continue;
-        ret->end = strtoull(at + 1, &at, 16);
-        at += strlen(" r-xp ");
-        at += strcspn(at, " "); /* the offset */
-        unsigned major = strtoul(at, &at, 16);
-        unsigned minor = strtoul(at + 1, &at, 16);
-        ret->device = makedev(major, minor);
-        ret->inode = strtoull(at, NULL, 10);
-        return true;
+        bool is_executable;
+        if (maps_parse_line(line, ret, &is_executable) && ret->start == start) {
+            ret->path = NULL;
+            return true;
+        }
     }
     return false;
 }
@@ -67,7 +57,7 @@ static bool maps_as_requested(int path_fd, const FileRequest *request) {
     void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE, fd, 0);
     if (page == MAP_FAILED)
         return false;
-    OwnMapping mapping;
+    EventMapping mapping;
     bool is_known = read_own_mapping((uintptr_t)page, &mapping);
     munmap(page, 1);
     return is_known && mapping.device == request->device && mapping.inode == request->inode;
@@ -131,15 +121,11 @@ static bool try_mappings(Search *search, int32_t pid) {
            try_path(search, "/proc/%d/exe", pid);
 }
 
-/* @root is "" for ours. A file's real name may end like the kernel's mark for a deleted one. */
+/* @root is "" for ours. What was cut off as the mark of a deleted file may have been its name. */
 static bool try_below(Search *search, const char *root) {
     const char *path = search->request->path;
-    if (path[0] != '/')
-        return false;
-    if (try_path(search, "%s%s", root, path))
-        return true;
-    return endswith(path, DELETED_SUFFIX) &&
-           try_path(search, "%s%.*s", root, (int)(strlen(path) - strlen(DELETED_SUFFIX)), path);
+    return path[0] == '/' && (try_path(search, "%s%s", root, path) ||
+                              try_path(search, "%s%s" MAPS_DELETED_SUFFIX, root, path));
 }
 
 static bool leads_to(const char *path, const struct stat *status) {
@@ -223,7 +209,7 @@ int find_debug_file(const char *build_id, int32_t pid, uid_t owner) {
 
 int find_vdso(void) {
     uintptr_t start = getauxval(AT_SYSINFO_EHDR);
-    OwnMapping mapping;
+    EventMapping mapping;
     if (!read_own_mapping(start, &mapping))
         return -ENOENT;
     _cleanup_close_ int fd = memfd_create("vdso", MFD_CLOEXEC);

@@ -1,10 +1,10 @@
 /* Process rows. One that is lost is only missing; but one whose end is lost would show as running
  * for ever, so the ends of processes already committed are kept until they are committed too. */
+#include "base/event.h"
 #include "base/text.h"
 #include "store/writer.h"
 
-#define START_TICK_NS (10 * NS_PER_MS) /* what /proc knows of a start time */
-#define PID_BITS 22                    /* the kernel's PID_MAX_LIMIT */
+#define PID_BITS 22 /* the kernel's PID_MAX_LIMIT */
 
 static DbValue unless_negative(int64_t value) {
     return value < 0 ? DB_NULL : DB_INT(value);
@@ -45,7 +45,7 @@ static void owe_unseen_end(Processes *processes, const Survivor *survivor, int64
 }
 
 static uint64_t survivor_key(int32_t pid, int64_t start_boot_ns) {
-    return (uint64_t)(start_boot_ns / START_TICK_NS) << PID_BITS ^ (uint32_t)pid;
+    return (uint64_t)(start_boot_ns / PROC_TICK_NS) << PID_BITS ^ (uint32_t)pid;
 }
 
 void processes_begin_run(Store *store) {

@@ -55,17 +55,13 @@ Process *processes_find_living(const Processes *processes, int32_t pid) {
     return process;
 }
 
-static bool same_tick(int64_t a_ns, int64_t b_ns) {
-    return a_ns / PROC_TICK_NS == b_ns / PROC_TICK_NS;
-}
-
 Process *processes_find(Processes *processes, int32_t pid, int64_t start_ns,
                         bool start_is_rounded) {
     Process *process = processes_find_living(processes, pid);
     if (process && process->key.start_ns == start_ns)
         return process;
     if (process && (start_is_rounded || process->start_is_rounded) &&
-        same_tick(process->key.start_ns, start_ns)) {
+        same_proc_tick(process->key.start_ns, start_ns)) {
         if (!start_is_rounded) {
             process->key.start_ns = process->row.start_ns = start_ns;
             process->start_is_rounded = false;
@@ -76,7 +72,7 @@ Process *processes_find(Processes *processes, int32_t pid, int64_t start_ns,
     if (start_is_rounded) {
         /* /proc still shows a process for a moment after its exit. This is rare, so search. */
         for (process = processes->ended; process; process = process->hh.next)
-            if (process->row.pid == pid && same_tick(process->key.start_ns, start_ns))
+            if (process->row.pid == pid && same_proc_tick(process->key.start_ns, start_ns))
                 break;
         return process;
     }

@@ -229,7 +229,7 @@ static void on_reap(Tracker *tracker, const Event *event) {
 
 static void on_excluded(Tracker *tracker, const Event *event) {
     Process *process = processes_find_living(&tracker->processes, event->pid);
-    if (process && process->key.start_ns / PROC_TICK_NS == event->start_ns / PROC_TICK_NS)
+    if (process && same_proc_tick(process->key.start_ns, event->start_ns))
         processes_forget(&tracker->processes, process);
 }
 

@@ -114,10 +114,17 @@ static void another_file_at_the_path_is_not_believed(_unused_ void **state) {
     assert_int_equal(ask(loader, FILE_CHECK, request_for(fifo)).error, -ENOENT);
 }
 
+static void file_named_like_a_deleted_one_is_found(_unused_ void **state) {
+    _cleanup_(loader_freep) Loader *loader = start(0);
+    FileRequest request = library_copy("a");
+    assert_int_equal(rename("a", "a (deleted)"), 0);
+    assert_int_equal(ask(loader, FILE_CHECK, request).error, 0);
+}
+
 static void files_are_found_through_the_process(_unused_ void **state) {
     _cleanup_(loader_freep) Loader *loader = start(0);
     FileRequest request = request_for("/proc/self/exe");
-    request.path = "/gone (deleted)";
+    request.path = "/gone";
     request.pid = getpid();
     assert_true(ask(loader, FILE_CHECK, request).still_mapped);
     assert_true(ask(loader, FILE_CHECK, request).still_mapped);
@@ -127,7 +134,7 @@ static void files_are_found_through_the_process(_unused_ void **state) {
     _cleanup_close_ int fd = memfd_create("code", MFD_CLOEXEC);
     _cleanup_free_ char *link = xasprintf("/proc/self/fd/%d", fd);
     request = request_for(link);
-    request.path = "/memfd:code (deleted)";
+    request.path = "/memfd:code";
     request.ppid = getpid();
     assert_int_equal(ask(loader, FILE_CHECK, request).error, 0);
 }
@@ -236,6 +243,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         playground_test(checked_file_can_be_loaded_after_its_deletion),
         playground_test(another_file_at_the_path_is_not_believed),
+        playground_test(file_named_like_a_deleted_one_is_found),
         playground_test(files_are_found_through_the_process),
         playground_test(changed_file_is_stale),
         playground_test(nonsense_from_the_worker_is_one_log_line),
