@@ -118,14 +118,21 @@ void cpus_free(Cpus *cpus) {
 
 int cpus_start_sampling(Cpus *cpus, unsigned slot, bool cycles, int64_t period_ns, Error *error) {
     cpus->slots[slot] = (Sampling){cycles ? period_ns : period_out_of_step(period_ns), cycles};
-    for (unsigned i = 0; i < cpus->n; i++) {
-        int r = cpus->cpus[i].side_band ? cpu_start_sampling(cpus, i, slot, error) : 0;
-        if (r < 0 && r != -ENODEV) {
-            cpus_stop_sampling(cpus, slot);
-            return r;
-        }
+    int r = 0;
+    bool started = false;
+    for (unsigned i = 0; i < cpus->n && (r >= 0 || r == -ENODEV); i++) {
+        r = cpus->cpus[i].side_band ? cpu_start_sampling(cpus, i, slot, error) : -ENODEV;
+        started |= r >= 0;
     }
-    return 0;
+    if (started && (r >= 0 || r == -ENODEV))
+        return 0;
+
+    cpus_stop_sampling(cpus, slot);
+    /* They cannot all be offline, so it has its other meaning. */
+    if (r == -ENODEV)
+        return error_with_cure(error, r, "Use -e cpu-clock, which works everywhere.",
+                               "no CPU of this machine can sample that event");
+    return r;
 }
 
 void cpus_stop_sampling(Cpus *cpus, unsigned slot) {

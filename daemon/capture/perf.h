@@ -6,5 +6,5 @@
 #include "base/log.h"
 
 /* A descriptor for an event on every task of @cpu, stamped with the boot clock. -ENODEV, with
- * @error untouched, if the CPU is offline. */
+ * @error untouched, if the CPU is offline or lacks the event. */
 int perf_open(struct perf_event_attr *attributes, unsigned cpu, Error *error);
