@@ -67,13 +67,16 @@ $(SSHD):
 # waiting, so there is one more than the two cores of the smallest host that is tested.
 CHECK_JOBS ?= 3
 SYSTEM_CHECKS := $(patsubst tests/system/test_%.py,check-system-%,$(wildcard tests/system/test_*.py))
+# The kernel tells each daemon of every fork and mapping on the host, whatever its namespace. These
+# files make enough to overflow another's buffers, so no other runs beside them.
+FLOODING_CHECKS := check-system-keeps_going check-system-processes
 
 .PHONY: run-check apt-downloads check-sanitize check-system $(SYSTEM_CHECKS) run-demo run-bench
 # Jobs start in this order: the longest first, and last those that are made of many small ones.
 run-check: apt-downloads $(NODE_TOOLS) deb all $(C_TESTS)
 	@MAKEFLAGS= $(MAKE) --no-print-directory $(MAKEOVERRIDES) -j$(CHECK_JOBS) --keep-going \
-		--output-sync $(VM_CHECKS) check-unit $(SYSTEM_CHECKS) check-sanitize check-fuzz \
-		$(if $(LINT),run-lint)
+		--output-sync $(VM_CHECKS) $(FLOODING_CHECKS) $(SYSTEM_CHECKS) check-unit check-sanitize \
+		check-fuzz $(if $(LINT),run-lint)
 
 # One at a time, since each may replace apt's lists.
 apt-downloads:
@@ -90,7 +93,8 @@ check-system:
 	$(PYTEST) tests/system $(PYTEST_FLAGS)
 
 $(SYSTEM_CHECKS): check-system-%:
-	$(PYTEST) -q tests/system/test_$*.py $(PYTEST_FLAGS)
+	@flock --close $(if $(filter $@,$(FLOODING_CHECKS)),--exclusive,--shared) $(BUILD)/system.lock \
+		env $(PYTEST) --no-header tests/system/test_$*.py $(PYTEST_FLAGS)
 
 run-demo: all
 	@$(ISOLATE) tests/demo.sh $(BUILD)
