@@ -210,17 +210,10 @@ int option_uids(const char *text, void *field, Error *error) {
     return parse_list(text, parse_uid, field, error);
 }
 
-static const char *cgroup_path(const char *text) {
-    const char *rest = startswith(text, CGROUP_MOUNT);
-    if (rest && *rest == '\0')
-        return "/";
-    return rest && *rest == '/' ? rest : text;
-}
-
 int option_cgroup(const char *text, void *field, Error *error) {
-    return option_text(cgroup_path(text), field, error);
+    return option_text(cgroup_without_mount(text), field, error);
 }
 
 int option_cgroups(const char *text, void *field, Error *error) {
-    return option_texts(cgroup_path(text), field, error);
+    return option_texts(cgroup_without_mount(text), field, error);
 }

@@ -2,14 +2,13 @@
  * both its parsing and its --help follow from those. */
 #pragma once
 
+#include "base/cgroup.h"
 #include "base/log.h"
 #include "base/memory.h"
 
 /* The errno that stands for wrong usage, which has an exit status of its own. */
 #define EUSAGE EBADR
 #define EXIT_USAGE 2
-
-#define CGROUP_MOUNT "/sys/fs/cgroup"
 
 typedef ARRAY(const char *) Words; /* borrowed from argv */
 

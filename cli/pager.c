@@ -3,10 +3,10 @@
 #include <signal.h>
 
 #include "programs.h"
+#include "terminal.h"
 
 static const char *pager_command(void) {
-    const char *terminal = getenv("TERM");
-    if (!isatty(STDOUT_FILENO) || !terminal || streq(terminal, "dumb"))
+    if (!terminal_is_smart(STDOUT_FILENO))
         return NULL;
 
     const char *chosen = getenv("PROFD_PAGER") ?: getenv("PAGER");

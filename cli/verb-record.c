@@ -72,13 +72,11 @@ static int recording_plan(Recording *recording, Error *error) {
         ARRAY_PUSH(output->paths, recording_default_path(recording));
 
     int r = reading_check_options(&invocation->read, error);
-    if (r >= 0 && invocation->read.remote)
-        return outputs_plan(output, &recording->outputs, &invocation->read.selection, error);
-    if (r >= 0)
+    if (r >= 0 && !invocation->read.remote)
         r = capture_options_prepare(&invocation->capture, error);
     if (r >= 0)
         r = outputs_plan(output, &recording->outputs, &invocation->read.selection, error);
-    if (r >= 0)
+    if (r >= 0 && !invocation->read.remote)
         r = command_new(invocation->operands.items, invocation->user, &recording->command, error);
     return r;
 }

@@ -2,6 +2,7 @@
 #include "export/steps.h"
 #include "live.h"
 #include "pager.h"
+#include "store/session.h"
 #include "terminal.h"
 #include "top-options.h"
 
@@ -85,7 +86,7 @@ static int write_report(FILE *out, const Invocation *invocation, const Profile *
 }
 
 static bool is_running_session(const Profile *profile) {
-    return streq(profile_string(profile, profile->source.stop), "running");
+    return streq(profile_string(profile, profile->source.stop), session_stop_name(SESSION_RUNNING));
 }
 
 typedef struct Following {

@@ -98,9 +98,7 @@ static void starts_with(Buffer *sql, const char *column, const char *prefix) {
 }
 
 static void cgroup_matches(Buffer *sql, const char *column, const char *root) {
-    const char *mounted = startswith(root, "/sys/fs/cgroup");
-    if (mounted && (*mounted == '/' || !*mounted))
-        root = mounted;
+    root = cgroup_without_mount(root);
     root += strspn(root, "/");
     int length = (int)strlen(root);
     while (length > 0 && root[length - 1] == '/')

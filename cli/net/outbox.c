@@ -24,7 +24,7 @@ struct Outbox {
     PushCursor cursor;
 };
 
-char *outbox_directory(const char *database) {
+static char *outbox_directory(const char *database) {
     const char *directory = getenv("STATE_DIRECTORY");
     return directory && *directory ? xstrdup(directory) : push_directory_of(database);
 }

@@ -7,10 +7,8 @@
 
 typedef struct Outbox Outbox;
 
-/* $STATE_DIRECTORY, or else the directory beside @database. The caller frees it. */
-char *outbox_directory(const char *database);
-
-/* Waits for any other push to @url. Files get the owner and group of @database. */
+/* Waits for any other push to @url. Files lie in $STATE_DIRECTORY or else beside @database, and get
+ * its owner and group. */
 int outbox_open(const char *database, const char *url, Outbox **ret, Error *error);
 void outbox_free(Outbox *outbox);
 DEFINE_CLEANUP(Outbox *, outbox_free)

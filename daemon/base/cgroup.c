@@ -76,3 +76,10 @@ char *cgroup_unit_name(const char *name) {
             return xstrdup(name);
     return xasprintf("%s.service", name);
 }
+
+const char *cgroup_without_mount(const char *path) {
+    const char *rest = startswith(path, CGROUP_MOUNT);
+    if (rest && *rest == '\0')
+        return "/";
+    return rest && *rest == '/' ? rest : path;
+}

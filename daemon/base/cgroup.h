@@ -5,6 +5,7 @@
 
 #include "base/macro.h"
 
+#define CGROUP_MOUNT "/sys/fs/cgroup"
 #define CGROUP_CONTAINER_ID_LENGTH 64
 
 /* Each is "" if the path names none, and the innermost if it names several. */
@@ -21,3 +22,5 @@ bool cgroup_is_within(const char *path, const char *ancestor);
 bool cgroup_is_in_unit(const char *path, const char *unit);
 /* @name, with ".service" if it has no suffix of a unit that owns a cgroup. The caller frees it. */
 char *cgroup_unit_name(const char *name);
+/* A user may give a cgroup by its directory, under CGROUP_MOUNT. */
+const char *cgroup_without_mount(const char *path);
