@@ -1,8 +1,8 @@
 #include "track/stack.h"
 
 #include "base/memory.h"
+#include "track/frame-pointer.h"
 #include "track/kernel.h"
-#include "track/unwind.h"
 
 #define FRAMES_BUDGET_BYTES MIB
 #define PREFETCH_BYTES (2 * KIB)
@@ -92,6 +92,9 @@ typedef struct Walk {
     const Mapping *mapping;
     Object *object;
     ObjectFrame frame;
+
+    size_t interrupted;    /* the depth of the last frame that a sample or a signal stopped */
+    bool by_frame_pointer; /* how the last step was made */
 } Walk;
 
 static bool walk_stop(Walk *walk, StackEnd end) {
@@ -157,6 +160,37 @@ static bool walk_push(Walk *walk, uint64_t address) {
     return true;
 }
 
+static bool walk_step_by_frame_pointer(Walk *walk, Unwinder *unwinder) {
+    const Arch *arch = unwinder->arch;
+    const EventSample *sample = unwinder->sample;
+    size_t depth = walk->stack->depth;
+    walk->by_frame_pointer = true;
+
+    if (walk->frame.rule && walk->frame.rule->flags & TABLE_RULE_GO) {
+        if (unwinder_knows(unwinder, arch->frame_pointer) &&
+            unwinder->registers[arch->frame_pointer] == 0)
+            return unwinder_stop_at_null(unwinder);
+    } else if (depth - walk->interrupted <= arch->leaves_call) {
+        Cursor code =
+            cursor_over(sample->code, depth == walk->first + 1 ? sizeof(sample->code) : 0);
+        return frame_pointer_step_with_care(unwinder, code, !walk->frame.rule, walk->owner->space);
+    }
+    return frame_pointer_step(unwinder);
+}
+
+static bool walk_step(Walk *walk, Unwinder *unwinder) {
+    const TableRule *rule = walk->frame.rule;
+    if (!unwinder->returns)
+        walk->interrupted = walk->stack->depth;
+    if (!rule && !walk_is_in_generated_code(walk))
+        return unwinder_stop(unwinder, STACK_CUT_NO_FILE);
+    if (!rule || rule->cfa == TABLE_CFA_FRAME_POINTER)
+        return walk_step_by_frame_pointer(walk, unwinder);
+    if (TAKE_VALUE(walk->by_frame_pointer, false))
+        frame_pointer_undo_realignment(unwinder);
+    return unwinder_step(unwinder, rule, walk->frame.saves);
+}
+
 static void walk_copy(Walk *walk, const EventSample *sample) {
     /* The copy has been waiting in the ring, and each step's read depends on the one before. */
     for (size_t at = 0; at < MIN(sample->user_size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
@@ -164,25 +198,18 @@ static void walk_copy(Walk *walk, const EventSample *sample) {
 
     Unwinder unwinder;
     unwinder_init(&unwinder, sample);
-    while (walk_push(walk, unwinder_address(&unwinder))) {
-        bool stepped = false;
-        if (walk->frame.rule)
-            stepped = unwinder_step(&unwinder, walk->frame.rule, walk->frame.saves);
-        else if (walk_is_in_generated_code(walk))
-            stepped = unwinder_step_by_frame_pointer(&unwinder);
-        else
-            unwinder.end = STACK_CUT_NO_FILE;
-        if (!stepped) {
+    walk->interrupted = walk->first + 1;
+    while (walk_push(walk, unwinder_address(&unwinder)))
+        if (!walk_step(walk, &unwinder)) {
             walk_stop(walk, unwinder.end);
             return;
         }
-    }
 }
 
 static void walk_callchain(Walk *walk, const EventSample *sample) {
     const uint64_t *chain = sample->user;
     for (size_t i = 0; i < sample->user_size / sizeof(*chain); i++) {
-        bool returns = i > 0 || (sample->flags & SAMPLE_IN_SYSCALL);
+        bool returns = i > 0 || sample_is_past_instruction(sample);
         if (!walk_push(walk, chain[i] - returns)) {
             if (i > 0 && walk->stack->end == STACK_CUT_NO_MAPPING)
                 break;

@@ -13,52 +13,27 @@ void unwinder_init(Unwinder *unwinder, const EventSample *sample) {
         .arch = arch,
         .sample = sample,
         .known = (2U << arch->return_address) - 1,
-        .returns = sample->flags & SAMPLE_IN_SYSCALL,
+        .returns = sample_is_past_instruction(sample),
     };
     uint64_t mask = arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
     for (unsigned i = 0; i <= arch->return_address; i++)
         unwinder->registers[i] = sample->registers[arch->from_sample[i]] & mask;
 }
 
-static bool stop(Unwinder *unwinder, StackEnd end) {
-    unwinder->end = end;
-    return false;
-}
-
-static bool is_known(const Unwinder *unwinder, unsigned number) {
-    return unwinder->known >> number & 1;
-}
-
-static inline bool read_word(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
-    const EventSample *sample = unwinder->sample;
-    uint64_t offset = address - sample->copy_address;
-    if (offset >= sample->user_size || sample->user_size - offset < unwinder->arch->word_size)
-        return false;
-
-    const uint8_t *at = (const uint8_t *)sample->user + offset;
-    if (unwinder->arch->word_size == 8) {
-        memcpy(ret, at, 8);
-    } else {
-        uint32_t word;
-        memcpy(&word, at, 4);
-        *ret = word;
-    }
-    return true;
-}
-
 /* Runtimes end a stack with a null return address or frame pointer; so does a page not copied. */
-static bool stop_at_null(Unwinder *unwinder) {
-    return stop(unwinder, unwinder->sample->flags & SAMPLE_HOLES ? STACK_CUT_COPY : STACK_COMPLETE);
+bool unwinder_stop_at_null(Unwinder *unwinder) {
+    return unwinder_stop(unwinder,
+                         unwinder->sample->flags & SAMPLE_HOLES ? STACK_CUT_COPY : STACK_COMPLETE);
 }
 
 static bool find_cfa(Unwinder *unwinder, const TableRule *rule, uint64_t *ret) {
-    if (!is_known(unwinder, rule->cfa_register))
-        return stop(unwinder, STACK_CUT_NO_RULE);
+    if (!unwinder_knows(unwinder, rule->cfa_register))
+        return unwinder_stop(unwinder, STACK_CUT_NO_RULE);
     uint64_t cfa = unwinder->registers[rule->cfa_register] + rule->cfa_offset;
 
     if (rule->cfa == TABLE_CFA_INDIRECT) {
-        if (!read_word(unwinder, cfa, &cfa))
-            return stop(unwinder, STACK_CUT_COPY);
+        if (!unwinder_read(unwinder, cfa, &cfa))
+            return unwinder_stop(unwinder, STACK_CUT_COPY);
         cfa += rule->cfa_addend;
     } else if (rule->cfa == TABLE_CFA_PLT) {
         if ((int32_t)(unwinder->registers[unwinder->arch->return_address] & 15) >= rule->cfa_addend)
@@ -71,15 +46,15 @@ static bool find_cfa(Unwinder *unwinder, const TableRule *rule, uint64_t *ret) {
 static inline bool restore(const Unwinder *unwinder, const TableSave *save, uint64_t cfa,
                            uint64_t *ret) {
     if (save->kind == TABLE_SAVE_AT_CFA)
-        return read_word(unwinder, cfa + save->offset, ret);
+        return unwinder_read(unwinder, cfa + save->offset, ret);
     if (save->kind == TABLE_SAVE_CFA) {
         *ret = cfa + save->offset;
         return true;
     }
-    if (save->kind == TABLE_SAVE_LOST || !is_known(unwinder, save->base))
+    if (save->kind == TABLE_SAVE_LOST || !unwinder_knows(unwinder, save->base))
         return false;
     *ret = unwinder->registers[save->base] + save->offset;
-    return save->kind == TABLE_SAVE_REGISTER || read_word(unwinder, *ret, ret);
+    return save->kind == TABLE_SAVE_REGISTER || unwinder_read(unwinder, *ret, ret);
 }
 
 /* Nearly every frame: a 64-bit one whose registers were pushed, and lie inside the copy. Since such
@@ -90,7 +65,7 @@ static bool step_by_pushes(Unwinder *unwinder, const TableRule *rule, const Tabl
     uint64_t *registers = unwinder->registers,
              cfa = registers[rule->cfa_register] + rule->cfa_offset;
     if (rule->cfa != TABLE_CFA_REGISTER || rule->flags || arch->word_size != sizeof(uint64_t) ||
-        !is_known(unwinder, rule->cfa_register) || cfa <= registers[arch->stack_pointer] ||
+        !unwinder_knows(unwinder, rule->cfa_register) || cfa <= registers[arch->stack_pointer] ||
         sample->user_size < sizeof(uint64_t))
         return false;
 
@@ -135,48 +110,30 @@ static bool step_by_rule(Unwinder *unwinder, const TableRule *rule, const TableS
     unwinder->known = known;
     unwinder->returns = !(rule->flags & TABLE_RULE_SIGNAL);
 
-    if (!is_known(unwinder, arch->return_address) || !is_known(unwinder, arch->stack_pointer))
-        return stop(unwinder, STACK_CUT_COPY);
+    if (!unwinder_knows(unwinder, arch->return_address) ||
+        !unwinder_knows(unwinder, arch->stack_pointer))
+        return unwinder_stop(unwinder, STACK_CUT_COPY);
     /* A signal handler may have a stack of its own, and vfork() has popped its return address. */
     uint64_t sp = unwinder->registers[arch->stack_pointer];
     if (unwinder->returns && (sp < old_sp || (sp == old_sp && !returns_by_register)))
-        return stop(unwinder, STACK_CUT_NO_RULE);
+        return unwinder_stop(unwinder, STACK_CUT_NO_RULE);
     return true;
 }
 
-bool unwinder_step_by_frame_pointer(Unwinder *unwinder) {
-    const Arch *arch = unwinder->arch;
-    uint64_t *registers = unwinder->registers, frame = registers[arch->frame_pointer];
-    if (!is_known(unwinder, arch->frame_pointer) || frame < registers[arch->stack_pointer] ||
-        frame % arch->word_size != 0)
-        return stop(unwinder, STACK_CUT_NO_RULE);
-
-    if (!read_word(unwinder, frame, &registers[arch->frame_pointer]) ||
-        !read_word(unwinder, frame + arch->word_size, &registers[arch->return_address]))
-        return stop(unwinder, STACK_CUT_COPY);
-    registers[arch->stack_pointer] = frame + UINT64_C(2) * arch->word_size;
-    unwinder->known =
-        1U << arch->stack_pointer | 1U << arch->frame_pointer | 1U << arch->return_address;
-    unwinder->returns = true;
-    return registers[arch->return_address] != 0 || stop(unwinder, STACK_CUT_NO_RULE);
-}
-
 bool unwinder_step(Unwinder *unwinder, const TableRule *rule, const TableSave *saves) {
-    unsigned frame_pointer = unwinder->arch->frame_pointer;
     switch (rule->cfa) {
     case TABLE_CFA_NONE:
-        return stop(unwinder, STACK_CUT_NO_RULE);
-    case TABLE_CFA_OUTERMOST:
-        return stop(unwinder, STACK_COMPLETE);
     case TABLE_CFA_FRAME_POINTER:
-        if (is_known(unwinder, frame_pointer) && unwinder->registers[frame_pointer] == 0)
-            return stop_at_null(unwinder);
-        return unwinder_step_by_frame_pointer(unwinder);
+        return unwinder_stop(unwinder, STACK_CUT_NO_RULE);
+    case TABLE_CFA_OUTERMOST:
+        return unwinder_stop(unwinder, STACK_COMPLETE);
     default:
-        if (rule->flags & TABLE_RULE_CLONE && is_known(unwinder, 0) && unwinder->registers[0] == 0)
-            return stop(unwinder, STACK_COMPLETE);
+        if (rule->flags & TABLE_RULE_CLONE && unwinder_knows(unwinder, 0) &&
+            unwinder->registers[0] == 0)
+            return unwinder_stop(unwinder, STACK_COMPLETE);
         if (!step_by_pushes(unwinder, rule, saves) && !step_by_rule(unwinder, rule, saves))
             return false;
-        return unwinder->registers[unwinder->arch->return_address] != 0 || stop_at_null(unwinder);
+        return unwinder->registers[unwinder->arch->return_address] != 0 ||
+               unwinder_stop_at_null(unwinder);
     }
 }

@@ -63,16 +63,15 @@ static void draft_add_functions(Draft *draft, const Functions *functions) {
     }
 }
 
-static void draft_add_code(Draft *draft, const Image *image, const Image *debug,
-                           const Machine *machine) {
+static void draft_add_code(Draft *draft, const Image *image, const Image *debug, const Arch *arch) {
     _cleanup_array_ Functions functions = {0};
     if (functions_from_symbols(&functions, image, debug))
         draft->header.flags |= TABLE_HAS_SYMTAB;
-    plt_add_functions(&functions, image, machine);
+    plt_add_functions(&functions, image, arch);
 
     _cleanup_(cfi_clear) Cfi cfi = cfi_read(image, debug, draft->code);
     rows_append(&draft->rows, draft->code.start, RULE_GAP);
-    interpret_cfi(&cfi, machine, &draft->rules, &draft->rows);
+    interpret_cfi(&cfi, image, &draft->rules, &draft->rows);
     gaps_fill(image, &functions, &draft->rules, &draft->rows);
 
     functions_fill_from_cfi(&functions, &cfi);
@@ -136,8 +135,8 @@ static int draft_write(Draft *draft, int fd) {
 }
 
 int compile_table(const Image *image, const Image *debug, int out_fd, Error *error) {
-    const Machine *machine = machine_of(image);
-    if (!machine)
+    const Arch *arch = image_arch(image);
+    if (!arch)
         return error_set(error, -ENOEXEC, "ELF machine %u with %u-bit words is not supported",
                          image->header.e_machine, image->word_size * 8U);
 
@@ -146,8 +145,8 @@ int compile_table(const Image *image, const Image *debug, int out_fd, Error *err
         .magic = TABLE_MAGIC,
         .version = TABLE_VERSION,
         .flags = image_flags(image) & TABLE_HAS_DWARF,
-        .word_size = machine->word_size,
-        .return_register = machine->return_register,
+        .word_size = arch->word_size,
+        .return_register = arch->return_address,
     };
     draft.header.build_id = names_add(&draft.strings, image->build_id);
 
@@ -155,7 +154,7 @@ int compile_table(const Image *image, const Image *debug, int out_fd, Error *err
     if (r < 0)
         return r;
     draft_add_code(&draft, image, debug && image_is_debug_file_of(debug, image) ? debug : NULL,
-                   machine);
+                   arch);
 
     draft_add_buckets(&draft);
 

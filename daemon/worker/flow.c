@@ -32,76 +32,75 @@ typedef struct Walk {
     bool returns, calls, tail_calls, broken;
 } Walk;
 
-static void state_clobber(State *state, const Machine *machine, uint32_t registers) {
-    if (registers & 1U << machine->stack_pointer)
+static void state_clobber(State *state, const Arch *arch, uint32_t registers) {
+    if (registers & 1U << arch->stack_pointer)
         state->stack = 0;
-    if (registers & 1U << machine->frame_pointer)
+    if (registers & 1U << arch->frame_pointer)
         state->frame = 0;
-    for (uint32_t left = registers & machine->callee_saved; left; left &= left - 1)
+    for (uint32_t left = registers & arch->callee_saved; left; left &= left - 1)
         if (state->slots[__builtin_ctz(left)] == SLOT_UNCHANGED)
             state->slots[__builtin_ctz(left)] = SLOT_LOST;
 }
 
 /* The distance of @base + @offset, or 0. */
-static int32_t state_locate(const State *state, const Machine *machine, uint8_t base,
-                            int64_t offset) {
-    int32_t from = base == machine->stack_pointer   ? state->stack
-                   : base == machine->frame_pointer ? state->frame
-                                                    : 0;
+static int32_t state_locate(const State *state, const Arch *arch, uint8_t base, int64_t offset) {
+    int32_t from = base == arch->stack_pointer   ? state->stack
+                   : base == arch->frame_pointer ? state->frame
+                                                 : 0;
     int64_t distance = from - offset;
     return from > 0 && distance > 0 && distance < DEPTH_MAX ? (int32_t)distance : 0;
 }
 
-static void state_store(State *state, const Machine *machine, uint8_t reg, int32_t place) {
+static void state_store(State *state, const Arch *arch, uint8_t reg, int32_t place) {
     if (place == 0 || state->stack == 0 || place > state->stack)
         return;
     for (size_t i = 0; i < TABLE_REGISTER_COUNT; i++)
         if (state->slots[i] == place)
             state->slots[i] = SLOT_LOST;
-    if (reg != MACHINE_NO_REGISTER && machine->callee_saved & 1U << reg &&
+    if (reg != ARCH_NO_REGISTER && arch->callee_saved & 1U << reg &&
         state->slots[reg] == SLOT_UNCHANGED)
         state->slots[reg] = place;
 }
 
-static void state_load(State *state, const Machine *machine, uint8_t reg, int32_t place) {
-    if (reg == MACHINE_NO_REGISTER)
+static void state_load(State *state, const Arch *arch, uint8_t reg, int32_t place) {
+    if (reg == ARCH_NO_REGISTER)
         return;
-    state_clobber(state, machine, 1U << reg);
+    state_clobber(state, arch, 1U << reg);
     if (place > 0 && state->slots[reg] == place)
         state->slots[reg] = SLOT_UNCHANGED;
 }
 
-static void state_push(State *state, const Machine *machine, uint8_t reg) {
-    state->stack = state_locate(state, machine, machine->stack_pointer, -machine->word_size);
-    state_store(state, machine, reg, state->stack);
+static void state_push(State *state, const Arch *arch, uint8_t reg) {
+    state->stack = state_locate(state, arch, arch->stack_pointer, -arch->word_size);
+    state_store(state, arch, reg, state->stack);
 }
 
-static void state_pop(State *state, const Machine *machine, uint8_t reg) {
-    state_load(state, machine, reg, state->stack);
-    state->stack = state_locate(state, machine, machine->stack_pointer, machine->word_size);
+static void state_pop(State *state, const Arch *arch, uint8_t reg) {
+    state_load(state, arch, reg, state->stack);
+    state->stack = state_locate(state, arch, arch->stack_pointer, arch->word_size);
 }
 
-static void state_apply(State *state, const Machine *machine, const Instruction *instruction) {
+static void state_apply(State *state, const Arch *arch, const Instruction *instruction) {
     uint8_t reg = instruction->reg;
-    int32_t place = state_locate(state, machine, instruction->base, instruction->offset);
-    state_clobber(state, machine, instruction->clobbers);
+    int32_t place = state_locate(state, arch, instruction->base, instruction->offset);
+    state_clobber(state, arch, instruction->clobbers);
 
     if (instruction->operation == OP_PUSH) {
-        state_push(state, machine, reg);
+        state_push(state, arch, reg);
     } else if (instruction->operation == OP_POP) {
-        state_pop(state, machine, reg);
+        state_pop(state, arch, reg);
     } else if (instruction->operation == OP_STORE) {
-        state_store(state, machine, reg, place);
+        state_store(state, arch, reg, place);
     } else if (instruction->operation == OP_LOAD) {
-        state_load(state, machine, reg, place);
+        state_load(state, arch, reg, place);
     } else if (instruction->operation == OP_LEAVE) {
         state->stack = state->frame;
-        state_pop(state, machine, machine->frame_pointer);
+        state_pop(state, arch, arch->frame_pointer);
     } else if (instruction->operation == OP_SET) {
-        state_clobber(state, machine, 1U << reg);
-        if (reg == machine->stack_pointer)
+        state_clobber(state, arch, 1U << reg);
+        if (reg == arch->stack_pointer)
             state->stack = place;
-        else if (reg == machine->frame_pointer)
+        else if (reg == arch->frame_pointer)
             state->frame = place;
     }
 
@@ -122,14 +121,14 @@ static bool state_merge(State *state, const State *other) {
 }
 
 static uint16_t state_rule(const State *state, Flow *flow) {
-    const Machine *machine = flow->machine;
+    const Arch *arch = flow->arch;
     Rule rule = {.rule = {
                      .cfa = TABLE_CFA_REGISTER,
-                     .cfa_register = state->frame ? machine->frame_pointer : machine->stack_pointer,
+                     .cfa_register = state->frame ? arch->frame_pointer : arch->stack_pointer,
                      .cfa_offset = state->frame ?: state->stack,
                  }};
-    for (uint8_t i = 0; i <= machine->return_register; i++) {
-        int32_t slot = i == machine->return_register ? machine->word_size : state->slots[i];
+    for (uint8_t i = 0; i <= arch->return_address; i++) {
+        int32_t slot = i == arch->return_address ? arch->word_size : state->slots[i];
         if (slot == SLOT_LOST)
             rule.saves[rule.rule.n_saves++] = (TableSave){.target = i, .kind = TABLE_SAVE_LOST};
         else if (slot != SLOT_UNCHANGED)
@@ -155,27 +154,26 @@ static void walk_reach(Walk *walk, uint64_t address, const State *state) {
 static bool walk_resumes(const Walk *walk, Cursor code, uint64_t address) {
     Instruction next;
     return walk->flags & FLOW_EXACT_BOUNDS ||
-           (machine_decode(walk->flow->machine, &code, address, &next) &&
-            next.operation != OP_PADDING);
+           (arch_decode(walk->flow->arch, &code, address, &next) && next.operation != OP_PADDING);
 }
 
 static void walk_step(Walk *walk, size_t index) {
-    const Machine *machine = walk->flow->machine;
+    const Arch *arch = walk->flow->arch;
     State state = walk->steps.items[index].before;
     uint64_t address = walk->steps.items[index].range.start;
     Cursor code = image_at(walk->flow->image, address);
     Instruction instruction;
 
     walk->broken |= state.stack == 0 && state.frame == 0;
-    if (!machine_decode(machine, &code, address, &instruction))
+    if (!arch_decode(arch, &code, address, &instruction))
         return;
     uint64_t next = address + instruction.size;
     walk->steps.items[index].range.end = MIN(next, walk->bounds.end);
     if (instruction.operation == OP_CALL && instruction.target == next)
         instruction.operation = OP_PUSH; /* how i386 code learns its own address */
-    state_apply(&state, machine, &instruction);
+    state_apply(&state, arch, &instruction);
 
-    bool as_at_entry = state.stack == machine->word_size;
+    bool as_at_entry = state.stack == arch->word_size;
     switch (instruction.operation) {
     case OP_RETURN:
         walk->returns = true;
@@ -218,7 +216,7 @@ static void flow_add(Flow *flow, Range range, const State *state) {
 bool flow_derive(Flow *flow, uint64_t start, Range bounds, unsigned flags) {
     Walk walk = {.flow = flow, .bounds = bounds, .flags = flags};
     size_t n_callees = flow->callees.n;
-    walk_reach(&walk, start, &(State){.stack = flow->machine->word_size});
+    walk_reach(&walk, start, &(State){.stack = flow->arch->word_size});
     for (; walk.pending.n > 0 && !walk.broken && flow->budget > 0; flow->budget--) {
         walk_step(&walk, walk.pending.items[--walk.pending.n]);
         walk.broken |= walk.steps.n > STEPS_MAX;
@@ -238,23 +236,23 @@ bool flow_derive(Flow *flow, uint64_t start, Range bounds, unsigned flags) {
 }
 
 uint64_t flow_prologue(Flow *flow, uint64_t start, bool derive) {
-    const Machine *machine = flow->machine;
+    const Arch *arch = flow->arch;
     uint8_t bytes[12]; /* a landing pad for indirect branches, the push and the move */
     if (!image_read(flow->image, start, bytes, sizeof(bytes)))
         return 0;
 
     Cursor code = cursor_over(bytes, sizeof(bytes));
-    State state = {.stack = machine->word_size};
+    State state = {.stack = arch->word_size};
     Step steps[3];
     size_t n = 0;
     for (Instruction instruction; state.frame == 0; start += instruction.size) {
-        if (n == ELEMENTSOF(steps) || !machine_decode(machine, &code, start, &instruction) ||
-            (instruction.operation != OP_PADDING && instruction.reg != machine->frame_pointer))
+        if (n == ELEMENTSOF(steps) || !arch_decode(arch, &code, start, &instruction) ||
+            (instruction.operation != OP_PADDING && instruction.reg != arch->frame_pointer))
             return 0;
         steps[n++] = (Step){{start, start + instruction.size}, state};
-        state_apply(&state, machine, &instruction);
+        state_apply(&state, arch, &instruction);
     }
-    if (state.frame != 2 * machine->word_size || state.slots[machine->frame_pointer] != state.frame)
+    if (state.frame != 2 * arch->word_size || state.slots[arch->frame_pointer] != state.frame)
         return 0;
     for (size_t i = 0; derive && i < n; i++)
         flow_add(flow, steps[i].range, &steps[i].before);
@@ -262,5 +260,5 @@ uint64_t flow_prologue(Flow *flow, uint64_t start, bool derive) {
 }
 
 uint16_t flow_plain_rule(Flow *flow, int words) {
-    return state_rule(&(State){.stack = (words + 1) * flow->machine->word_size}, flow);
+    return state_rule(&(State){.stack = (words + 1) * flow->arch->word_size}, flow);
 }

@@ -1,12 +1,12 @@
 /* Derives unwind rules for a function from its instructions. */
 #pragma once
 
-#include "worker/machine.h"
+#include "worker/image.h"
 #include "worker/rows.h"
 
 typedef struct Flow {
     const Image *image;
-    const Machine *machine;
+    const Arch *arch;
     Rules *rules;
     size_t budget;           /* how many more instructions may be followed */
     Spans spans;             /* what has been derived */

@@ -16,11 +16,14 @@
 
 /* Frame pointers are judged for a region at a time, a window after another until it is clear. Code
  * that keeps them has a prologue every few hundred bytes; other code, for the odd alloca(), has one
- * in some tens of kilobytes. */
+ * in some tens of kilobytes. Where the two kinds are mixed, following frame pointers would skip the
+ * callers of the second, so few functions may return without restoring one. */
 #define REGION_SIZE (256 * KIB)
 #define WINDOW_SIZE (4 * KIB)
 #define PROLOGUE_SPACING_MAX (4 * KIB)
 #define PROLOGUES_MIN 8
+#define PROLOGUES_ENOUGH 24
+#define PROLOGUES_PER_FRAMELESS_RETURN 8
 
 typedef struct Gap {
     Range range;
@@ -60,21 +63,28 @@ static bool is_transfer(Operation operation) {
     return operation == OP_JUMP || operation == OP_JUMP_SLOT || operation == OP_JUMP_ANY;
 }
 
-/* Where the straight run of code at the start of @bounds ends, or 0 if it returns. */
-static uint64_t end_of_run(const Flow *flow, Range bounds, bool *ret_calls) {
+/* The straight run of code at the start of some bounds. */
+typedef struct Run {
+    uint64_t end; /* 0 if it returns */
+    bool calls, traps;
+} Run;
+
+static Run follow_run(const Flow *flow, Range bounds) {
     Cursor code = image_at(flow->image, bounds.start);
-    uint64_t at = bounds.start;
-    for (Instruction step; at < bounds.end && machine_decode(flow->machine, &code, at, &step);) {
+    Run run = {.end = bounds.start};
+    Instruction step;
+    while (run.end < bounds.end && arch_decode(flow->arch, &code, run.end, &step)) {
         if (step.operation == OP_RETURN)
-            return 0;
-        if (step.operation == OP_PADDING && *ret_calls)
+            return (Run){0};
+        if (step.operation == OP_PADDING && run.calls)
             break;
-        at += step.size;
-        *ret_calls |= step.operation == OP_CALL;
-        if (is_transfer(step.operation) || step.operation == OP_TRAP)
+        run.end = MIN(run.end + step.size, bounds.end);
+        run.calls |= step.operation == OP_CALL;
+        run.traps = step.operation == OP_TRAP;
+        if (is_transfer(step.operation) || run.traps)
             break;
     }
-    return MIN(at, bounds.end);
+    return run;
 }
 
 static void add_entry_point(Gaps *gaps) {
@@ -91,16 +101,16 @@ static void add_entry_point(Gaps *gaps) {
     if (next && next->range.start > entry)
         bounds.end = MIN(bounds.end, next->range.start);
 
-    bool calls = false;
-    uint64_t end = end_of_run(&gaps->flow, bounds, &calls);
+    Run run = follow_run(&gaps->flow, bounds);
     /* Older linkers give every library an entry point, at whatever code comes first. The one
      * library that is entered there is the dynamic loader, which needs no other. */
     bool program = image->header.e_type == ET_EXEC || image_segment(image, PT_INTERP) ||
                    image_dynamic(image, DT_FLAGS_1) & DF_1_PIE;
-    if (program && next && next->range.start == entry)
-        end = next->range.end;
-    if (end > 0 && (program || (calls && image_dynamic(image, DT_NEEDED) == 0)))
-        ARRAY_PUSH(gaps->flow.spans, (Span){{entry, end}, gaps->outermost});
+    /* After its trap, i386's has a function that it calls. */
+    if (program && next && next->range.start == entry && !run.traps)
+        run.end = next->range.end;
+    if (run.end > 0 && (program || (run.calls && image_dynamic(image, DT_NEEDED) == 0)))
+        ARRAY_PUSH(gaps->flow.spans, (Span){{entry, run.end}, gaps->outermost});
 }
 
 /* glibc ends the description of clone() before the system call, as the child returns from it on
@@ -113,13 +123,13 @@ static void add_clone_tail(Gaps *gaps, const Gap *gap) {
 
     Cursor code = image_at(flow->image, gap->range.start);
     Instruction step;
-    if (!machine_decode(flow->machine, &code, gap->range.start, &step) ||
+    if (!arch_decode(flow->arch, &code, gap->range.start, &step) ||
         step.operation != OP_SYSTEM_CALL)
         return;
 
     uint64_t at = gap->range.start + step.size;
-    while (at < gap->range.end && machine_decode(flow->machine, &code, at, &step) &&
-           step.clobbers == 0 && step.operation != OP_PUSH && step.operation != OP_POP)
+    while (at < gap->range.end && arch_decode(flow->arch, &code, at, &step) && step.clobbers == 0 &&
+           step.operation != OP_PUSH && step.operation != OP_POP)
         at += step.size;
 
     Rule rule = {.rule = flow->rules->rules.items[gap->rule_before]};
@@ -136,12 +146,12 @@ static void add_plt(Flow *flow, Range section) {
     Cursor code = image_at(flow->image, section.start);
     Instruction step;
     int words = 0;
-    for (uint64_t at = section.start;
-         at < section.end && machine_decode(flow->machine, &code, at, &step); at += step.size) {
-        if (at == section.start && step.operation == OP_PUSH && step.reg == MACHINE_NO_REGISTER)
+    for (uint64_t at = section.start; at < section.end && arch_decode(flow->arch, &code, at, &step);
+         at += step.size) {
+        if (at == section.start && step.operation == OP_PUSH && step.reg == ARCH_NO_REGISTER)
             words = 1;
         if (step.operation == OP_CALL || step.operation == OP_POP || step.operation == OP_RETURN ||
-            step.clobbers & (flow->machine->callee_saved | 1U << flow->machine->stack_pointer))
+            step.clobbers & (flow->arch->callee_saved | 1U << flow->arch->stack_pointer))
             return;
         ARRAY_PUSH(flow->spans,
                    (Span){{at, MIN(at + step.size, section.end)}, flow_plain_rule(flow, words)});
@@ -149,19 +159,26 @@ static void add_plt(Flow *flow, Range section) {
     }
 }
 
+static bool signs_are_clear(FrameSigns signs, size_t n_windows, size_t prologues_min) {
+    return signs.prologues >= prologues_min &&
+           signs.prologues * PROLOGUE_SPACING_MAX >= n_windows * WINDOW_SIZE &&
+           signs.prologues >= signs.frameless_returns * PROLOGUES_PER_FRAMELESS_RETURN;
+}
+
 static bool keeps_frame_pointers(const Flow *flow, Range region) {
     uint8_t window[WINDOW_SIZE];
-    size_t n_windows = (region.end - region.start) / WINDOW_SIZE, count = 0;
+    size_t n_windows = (region.end - region.start) / WINDOW_SIZE;
+    FrameSigns signs = {0};
     /* A prime stride visits every window, and spreads the first few over the region. */
     for (size_t i = 0; i < n_windows; i++) {
         uint64_t address = region.start + i * 149 % n_windows * WINDOW_SIZE;
         if (!image_read(flow->image, address, window, sizeof(window)))
             return false;
-        count += machine_count_prologues(flow->machine, cursor_over(window, sizeof(window)));
-        if (count >= PROLOGUES_MIN && count * PROLOGUE_SPACING_MAX >= (i + 1) * WINDOW_SIZE)
+        arch_count_signs(flow->arch, cursor_over(window, sizeof(window)), &signs);
+        if (signs_are_clear(signs, i + 1, PROLOGUES_ENOUGH))
             return true;
     }
-    return false;
+    return signs_are_clear(signs, n_windows, PROLOGUES_MIN);
 }
 
 static void add_framed_regions(Gaps *gaps, Range gap, bool go) {
@@ -221,7 +238,7 @@ static void add_array_of_callees(Flow *flow, const char *name) {
     Section array;
     if (!image_section(flow->image, name, &array))
         return;
-    for (uint64_t at = 0; at < array.header.sh_size; at += flow->machine->word_size)
+    for (uint64_t at = 0; at < array.header.sh_size; at += flow->arch->word_size)
         ARRAY_PUSH(flow->callees, image_pointer(flow->image, array.header.sh_addr + at));
 }
 
@@ -246,18 +263,21 @@ static void add_callees(Gaps *gaps) {
 }
 
 void gaps_fill(const Image *image, const Functions *functions, Rules *rules, Rows *rows) {
+    bool go = image_is_go(image);
+    Rule framed = {.rule = {TABLE_CFA_FRAME_POINTER, .flags = go ? TABLE_RULE_GO : 0}};
     Gaps gaps = {
-        .flow = {image, machine_of(image), rules, .budget = FLOW_BUDGET},
+        .flow = {image, image_arch(image), rules, .budget = FLOW_BUDGET},
         .functions = functions,
         .outermost = rules_intern_kind(rules, TABLE_CFA_OUTERMOST),
-        .frame_pointer = rules_intern_kind(rules, TABLE_CFA_FRAME_POINTER),
+        .frame_pointer = rules_intern(rules, &framed),
     };
     gaps_collect(&gaps, rows);
 
-    bool go = image_is_go(image);
+    /* Older linkers put constants in the executable segment too. */
+    Range code = image_code_sections(image);
     ARRAY_FOREACH(gap, gaps.gaps) {
         add_clone_tail(&gaps, gap);
-        add_framed_regions(&gaps, gap->range, go);
+        add_framed_regions(&gaps, range_intersect(gap->range, code), go);
     }
     Range sections[PLT_SECTIONS_MAX];
     for (size_t i = 0, n = plt_sections(image, sections); i < n; i++)

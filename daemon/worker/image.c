@@ -54,6 +54,12 @@ void image_free(Image *image) {
     free(image);
 }
 
+const Arch *image_arch(const Image *image) {
+    if (image->header.e_machine == EM_X86_64 && image->word_size == 8)
+        return &arch_x86_64;
+    return image->header.e_machine == EM_386 && image->word_size == 4 ? &arch_x86_32 : NULL;
+}
+
 const GElf_Phdr *image_segment(const Image *image, uint32_t type) {
     ARRAY_FOREACH(segment, image->segments)
         if (segment->p_type == type)
@@ -140,6 +146,17 @@ bool image_section(const Image *image, const char *name, Section *ret) {
         }
     }
     return false;
+}
+
+Range image_code_sections(const Image *image) {
+    Range code = {UINT64_MAX, 0};
+    GElf_Shdr header;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));)
+        if (gelf_getshdr(section, &header) && header.sh_flags & SHF_EXECINSTR &&
+            section_is_in_place(image, &header))
+            code = (Range){MIN(code.start, header.sh_addr),
+                           MAX(code.end, header.sh_addr + header.sh_size)};
+    return code.start < code.end ? code : (Range){0, UINT64_MAX};
 }
 
 Cursor image_section_data(const Image *image, const char *name) {

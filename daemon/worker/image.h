@@ -4,6 +4,7 @@
 
 #include <gelf.h>
 
+#include "base/arch.h"
 #include "base/cursor.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -29,6 +30,9 @@ int image_open(int fd, Image **ret, Error *error);
 void image_free(Image *image);
 DEFINE_CLEANUP(Image *, image_free)
 
+/* NULL if the file is for one that is not supported. */
+const Arch *image_arch(const Image *image);
+
 const GElf_Phdr *image_segment(const Image *image, uint32_t type);
 /* From @address to the end of its segment; empty if the file has no such bytes. */
 Cursor image_at(const Image *image, uint64_t address);
@@ -41,6 +45,8 @@ uint64_t image_pointer(const Image *image, uint64_t address);
 
 /* Finds a section that has contents, and that lies where the segments say if it is loaded. */
 bool image_section(const Image *image, const char *name, Section *ret);
+/* Spans the sections of instructions; all addresses if the file lists none. */
+Range image_code_sections(const Image *image);
 /* Decompressed if need be; empty if there is no such section. */
 Cursor image_section_data(const Image *image, const char *name);
 

@@ -6,6 +6,7 @@
 
 #include <dwarf.h>
 
+#include "worker/errata.h"
 #include "worker/leb128.h"
 
 /* Compilers nest DW_CFA_remember_state one deep. */
@@ -23,12 +24,15 @@ typedef struct Frame {
 } Frame;
 
 typedef struct Interpreter {
-    const Machine *machine;
+    const Image *image;
+    const Arch *arch;
     Rules *rules;
     Rows *rows;
     const Cie *cie;
     Cursor program;
-    Range left; /* the code that has no rows yet */
+    Range left;    /* the code that has no rows yet */
+    Range erratum; /* where the description does not hold */
+    bool sought_throw;
     Frame frame, initial, remembered[REMEMBERED_MAX];
     size_t n_remembered;
 } Interpreter;
@@ -39,7 +43,7 @@ static bool fits(int64_t offset) {
 
 static uint16_t current_rule(Interpreter *in) {
     const Frame *frame = &in->frame;
-    uint8_t column = in->machine->return_register;
+    uint8_t column = in->arch->return_address;
     if (frame->saves[column].kind == SAVE_UNDEFINED)
         return rules_intern_kind(in->rules, TABLE_CFA_OUTERMOST);
     if (frame->cfa.cfa == TABLE_CFA_NONE || frame->saves[column].kind >= TABLE_SAVE_LOST)
@@ -49,9 +53,9 @@ static uint16_t current_rule(Interpreter *in) {
     rule.rule = frame->cfa;
     rule.rule.flags = in->cie->signal ? TABLE_RULE_SIGNAL : 0;
     /* longjmp and its like give the stack pointer a rule of its own. */
-    uint32_t wanted = in->cie->signal ? (2U << column) - 1
-                                      : in->machine->callee_saved | 1U << column |
-                                            1U << in->machine->stack_pointer;
+    uint32_t wanted = in->cie->signal
+                          ? (2U << column) - 1
+                          : in->arch->callee_saved | 1U << column | 1U << in->arch->stack_pointer;
     size_t n = 0;
     for (; wanted; wanted &= wanted - 1) {
         const TableSave *save = &frame->saves[__builtin_ctz(wanted)];
@@ -69,8 +73,14 @@ static void advance(Interpreter *in, uint64_t size) {
     size = MIN(size, in->left.end - in->left.start);
     if (size == 0 || in->program.failed)
         return;
-    rows_append(in->rows, in->left.start, current_rule(in));
-    in->left.start += size;
+    Range row = {in->left.start, in->left.start + size}, cut = range_intersect(row, in->erratum);
+    uint16_t rule = current_rule(in);
+    rows_append(in->rows, row.start, rule);
+    if (cut.start < cut.end) {
+        rows_append(in->rows, cut.start, RULE_INEXPRESSIBLE);
+        rows_append(in->rows, cut.end, rule);
+    }
+    in->left.start = row.end;
 }
 
 static void set_save(Interpreter *in, uint64_t target, uint8_t kind, uint64_t base,
@@ -99,11 +109,11 @@ static void set_cfa(Interpreter *in, TableCfa kind, uint64_t base, int64_t offse
  * and pops that, but goes on saying that registers are saved relative to it. */
 static void forget_realigned_saves(Interpreter *in) {
     if (in->frame.cfa.cfa != TABLE_CFA_INDIRECT ||
-        in->frame.cfa.cfa_register != in->machine->frame_pointer)
+        in->frame.cfa.cfa_register != in->arch->frame_pointer)
         return;
     for (size_t i = 0; i < TABLE_REGISTER_COUNT; i++)
         if (in->frame.saves[i].kind == TABLE_SAVE_AT_REGISTER &&
-            in->frame.saves[i].base == in->machine->frame_pointer)
+            in->frame.saves[i].base == in->arch->frame_pointer)
             set_save(in, i, TABLE_SAVE_LOST, 0, 0);
 }
 
@@ -125,17 +135,17 @@ static uint64_t read_base(Cursor *expression, int64_t *ret_offset) {
 }
 
 /* What follows the base in a PLT's expression: + ((pc & 15) >= N) * word. Yields N, or -1. */
-static int plt_threshold(const Machine *machine, Cursor rest) {
+static int plt_threshold(const Arch *arch, Cursor rest) {
     const size_t place = 4;
     if (rest.left != 9 || rest.at[place] < DW_OP_lit0 || rest.at[place] > DW_OP_lit15)
         return -1;
-    const uint8_t shape[] = {DW_OP_breg0 + machine->return_register,
+    const uint8_t shape[] = {DW_OP_breg0 + arch->return_address,
                              0,
                              DW_OP_lit15,
                              DW_OP_and,
                              rest.at[place],
                              DW_OP_ge,
-                             DW_OP_lit0 + __builtin_ctz(machine->word_size),
+                             DW_OP_lit0 + __builtin_ctz(arch->word_size),
                              DW_OP_shl,
                              DW_OP_plus};
     return memcmp(rest.at, shape, sizeof(shape)) == 0 ? rest.at[place] - DW_OP_lit0 : -1;
@@ -145,7 +155,7 @@ static void define_cfa_by_expression(Interpreter *in) {
     Cursor expression = read_block(in);
     int64_t offset = 0, addend = 0;
     uint64_t base = read_base(&expression, &offset);
-    int threshold = plt_threshold(in->machine, expression);
+    int threshold = plt_threshold(in->arch, expression);
     TableCfa kind = TABLE_CFA_NONE;
 
     if (threshold >= 0) {
@@ -237,6 +247,9 @@ static bool step(Interpreter *in) {
         return true;
     case DW_CFA_offset:
         set_save(in, operand, TABLE_SAVE_AT_CFA, 0, read_factored(in, false));
+        /* A function saves the register of results only to hand an exception over in it. */
+        if (operand == 0 && !TAKE_VALUE(in->sought_throw, true))
+            in->erratum = errata_throw(in->image, in->left);
         return true;
     case DW_CFA_restore:
         restore(in, operand);
@@ -270,6 +283,9 @@ static bool step(Interpreter *in) {
 static bool run(Interpreter *in, Cursor program, Range code) {
     in->program = program;
     in->left = code;
+    in->erratum =
+        code.start == in->image->header.e_entry ? errata_entry_point(in->image, code) : (Range){0};
+    in->sought_throw = false;
     in->n_remembered = 0;
     while (in->program.left > 0)
         if (!step(in))
@@ -284,14 +300,14 @@ static bool enter_cie(Interpreter *in, const Cie *cie) {
     for (size_t i = 0; i < TABLE_REGISTER_COUNT; i++)
         set_save(in, i, SAVE_UNCHANGED, 0, 0);
     in->initial = in->frame;
-    if (cie->return_register != in->machine->return_register || !run(in, cie->program, (Range){0}))
+    if (cie->return_register != in->arch->return_address || !run(in, cie->program, (Range){0}))
         return false;
     in->initial = in->frame;
     return true;
 }
 
-void interpret_cfi(const Cfi *cfi, const Machine *machine, Rules *rules, Rows *rows) {
-    Interpreter in = {.machine = machine, .rules = rules, .rows = rows};
+void interpret_cfi(const Cfi *cfi, const Image *image, Rules *rules, Rows *rows) {
+    Interpreter in = {.image = image, .arch = image_arch(image), .rules = rules, .rows = rows};
     bool usable = false;
     ARRAY_FOREACH(fde, cfi->fdes) {
         if (in.cie != &cfi->cies.items[fde->cie])

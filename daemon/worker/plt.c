@@ -10,7 +10,7 @@
 
 typedef struct Slots {
     const Image *image;
-    const Machine *machine;
+    const Arch *arch;
     const Functions *functions;
     Symtab symtab;
     ARRAY(const char *) symbols;
@@ -37,7 +37,7 @@ static bool slots_add(Slots *slots, Cursor relocation) {
     uint64_t index = image->word_size == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info);
     const char *symbol = symtab_get(&slots->symtab, index).name;
 
-    if (type == slots->machine->indirect_relocation) {
+    if (type == slots->arch->indirect_relocation) {
         /* It gives the address of a resolver, which bears the name of what it resolves. */
         Cursor addend = relocation.left > 0 ? relocation : image_at(image, slot);
         const Function *resolver = functions_find(slots->functions, image_word(image, &addend));
@@ -45,7 +45,7 @@ static bool slots_add(Slots *slots, Cursor relocation) {
     }
     if (*symbol)
         map_put(&slots->index, slot, ARRAY_PUSH(slots->symbols, symbol) + 1);
-    return type != slots->machine->relative_relocation;
+    return type != slots->arch->relative_relocation;
 }
 
 /* Backwards, because relative relocations come first, name nothing, and can be millions. */
@@ -72,7 +72,7 @@ static void add_stubs(const Slots *slots, Range section, Functions *stubs) {
     Instruction instruction;
 
     for (uint64_t at = section.start;
-         at < section.end && machine_decode(slots->machine, &code, at, &instruction);
+         at < section.end && arch_decode(slots->arch, &code, at, &instruction);
          at += instruction.size) {
         uint64_t start = at - (at - section.start) % STUB_ALIGNMENT;
         uint64_t end = MIN(at + instruction.size, section.end);
@@ -83,7 +83,7 @@ static void add_stubs(const Slots *slots, Range section, Functions *stubs) {
         if (instruction.operation != OP_JUMP_SLOT)
             continue;
 
-        uint64_t slot = instruction.target + (instruction.base == MACHINE_NO_REGISTER ? 0 : got);
+        uint64_t slot = instruction.target + (instruction.base == ARCH_NO_REGISTER ? 0 : got);
         uint64_t index = map_get(&slots->index, slot);
         if (index == 0 || index > slots->symbols.n)
             continue;
@@ -92,8 +92,8 @@ static void add_stubs(const Slots *slots, Range section, Functions *stubs) {
     }
 }
 
-void plt_add_functions(Functions *functions, const Image *image, const Machine *machine) {
-    Slots slots = {image, machine, functions, .symtab = symtab_dynamic(image)};
+void plt_add_functions(Functions *functions, const Image *image, const Arch *arch) {
+    Slots slots = {image, arch, functions, .symtab = symtab_dynamic(image)};
     slots_read_all(&slots);
 
     _cleanup_array_ Functions stubs = {0};

@@ -48,11 +48,11 @@ static Image *open_image(const char *path) {
     return image;
 }
 
-static void compare_saves(Dwarf_Frame *frame, Found found, const Machine *machine) {
-    for (int reg = 0; reg <= machine->return_register; reg++) {
+static void compare_saves(Dwarf_Frame *frame, Found found, const Arch *arch) {
+    for (int reg = 0; reg <= arch->return_address; reg++) {
         Dwarf_Op room[3], *ops = NULL;
         size_t n = 0;
-        if (!(machine->callee_saved & 1U << reg) && reg != machine->return_register)
+        if (!(arch->callee_saved & 1U << reg) && reg != arch->return_address)
             continue;
         assert_int_equal(dwarf_frame_register(frame, reg, room, &ops, &n), 0);
         const TableSave *save = save_of(found, reg);
@@ -67,14 +67,14 @@ static void compare_saves(Dwarf_Frame *frame, Found found, const Machine *machin
     }
 }
 
-static void compare_frame(Dwarf_Frame *frame, Found found, const Machine *machine) {
+static void compare_frame(Dwarf_Frame *frame, Found found, const Arch *arch) {
     Dwarf_Op *ops = NULL;
     size_t n = 0;
     bool signal = false;
     dwarf_frame_info(frame, NULL, NULL, &signal);
     if (found.rule.cfa == TABLE_CFA_OUTERMOST) {
         Dwarf_Op room[3];
-        dwarf_frame_register(frame, machine->return_register, room, &ops, &n);
+        dwarf_frame_register(frame, arch->return_address, room, &ops, &n);
         assert_true(n == 0 && ops);
         return;
     }
@@ -90,7 +90,7 @@ static void compare_frame(Dwarf_Frame *frame, Found found, const Machine *machin
         assert_int_equal(found.rule.cfa_register, ops[0].atom - DW_OP_breg0);
         assert_int_equal(found.rule.cfa_offset, (int32_t)ops[0].number);
     }
-    compare_saves(frame, found, machine);
+    compare_saves(frame, found, arch);
 }
 
 /* At the first and last byte of each of libdw's rows. Yields how many there are. */
@@ -106,7 +106,7 @@ static size_t compare_with_libdw(const char *path) {
             if (dwarf_cfi_addrframe(cfi, at, &frame) != 0)
                 continue;
             dwarf_frame_info(frame, NULL, &next, NULL);
-            compare_frame(frame, rule_at(table, at), machine_of(image));
+            compare_frame(frame, rule_at(table, at), image_arch(image));
             assert_int_equal(table_find_rule(table, at), table_find_rule(table, next - 1));
             n_rows++;
         }
@@ -137,7 +137,7 @@ static void check_derived_rules(const char *path) {
     _cleanup_(rules_clear) Rules rules = rules_new();
     _cleanup_array_ Functions functions = {0};
     functions_from_symbols(&functions, image, NULL);
-    Flow flow = {image, machine_of(image), &rules, .budget = SIZE_MAX};
+    Flow flow = {image, image_arch(image), &rules, .budget = SIZE_MAX};
 
     size_t n_derived = 0;
     ARRAY_FOREACH(function, functions)

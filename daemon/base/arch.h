@@ -1,17 +1,23 @@
-/* All that the worker knows of an instruction set. x86.c has it for x86-64 and i386. */
+/* All that profd knows of an instruction set. x86.c has it for x86-64 and i386. */
 #pragma once
 
-#include "worker/image.h"
+#include <profd/record.h>
 
-#define MACHINE_NO_REGISTER 0xff
+#include "base/cursor.h"
+
+#define ARCH_NO_REGISTER 0xff
 
 /* Registers have their DWARF numbers. */
-typedef struct Machine {
+typedef struct Arch {
     uint8_t word_size;
-    uint8_t stack_pointer, frame_pointer, return_register;
+    uint8_t stack_pointer, frame_pointer, return_address;
     uint32_t callee_saved; /* a bit for each */
     uint32_t relative_relocation, indirect_relocation;
-} Machine;
+    bool leaves_call; /* even a function with no frame makes calls, to learn its own address */
+    uint8_t from_sample[REGISTER_COUNT]; /* where a sample has each register */
+} Arch;
+
+extern const Arch arch_x86_64, arch_x86_32;
 
 typedef enum Operation {
     OP_OTHER,     /* goes on to the next instruction */
@@ -34,16 +40,22 @@ typedef enum Operation {
 
 typedef struct Instruction {
     Operation operation;
-    uint8_t size, reg, base;
+    uint8_t size, reg;
+    uint8_t base;      /* also that of any other operand in memory */
     uint32_t clobbers; /* at least the stack pointer and callee-saved registers that it changes,
                           other than by what the operation says */
     int64_t offset;
     uint64_t target;
 } Instruction;
 
-/* NULL if the file is for another one. */
-const Machine *machine_of(const Image *image);
 /* Decodes and consumes the instruction that is at @address. False for one that it does not know. */
-bool machine_decode(const Machine *machine, Cursor *code, uint64_t address, Instruction *ret);
-/* How often @code holds the instructions that set up a frame pointer. */
-size_t machine_count_prologues(const Machine *machine, Cursor code);
+bool arch_decode(const Arch *arch, Cursor *code, uint64_t address, Instruction *ret);
+
+/* Signs of whether code keeps frame pointers. */
+typedef struct FrameSigns {
+    size_t prologues;         /* that set one up */
+    size_t frameless_returns; /* that drop a frame, but restore none */
+} FrameSigns;
+
+/* Adds those in @code, which need not begin at an instruction. */
+void arch_count_signs(const Arch *arch, Cursor code, FrameSigns *signs);

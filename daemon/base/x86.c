@@ -1,7 +1,9 @@
 /* x86-64 and i386. The decoder is no disassembler: it finds an instruction's length, where control
  * goes, and what becomes of the stack pointer and the callee-saved registers. In doubt it reports a
  * register as clobbered, or refuses the instruction. */
-#include "worker/machine.h"
+#include "base/arch.h"
+
+#include <elf.h>
 
 /* Registers as instructions number them. */
 enum {
@@ -28,31 +30,28 @@ enum {
 };
 #define INSTRUCTION_SIZE_MAX 15
 
-static const Machine x86_64 = {
+const Arch arch_x86_64 = {
     .word_size = 8,
     .stack_pointer = 7,
     .frame_pointer = 6,
-    .return_register = 16,
+    .return_address = 16,
     .callee_saved = 1 << 3 | 1 << 6 | 0xf << 12,
     .relative_relocation = R_X86_64_RELATIVE,
     .indirect_relocation = R_X86_64_IRELATIVE,
+    .from_sample = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16},
 };
 
-static const Machine x86_32 = {
+const Arch arch_x86_32 = {
     .word_size = 4,
     .stack_pointer = SP,
     .frame_pointer = BP,
-    .return_register = 8,
+    .return_address = 8,
     .callee_saved = 1 << BX | 1 << BP | 1 << SI | 1 << DI,
     .relative_relocation = R_386_RELATIVE,
     .indirect_relocation = R_386_IRELATIVE,
+    .leaves_call = true,
+    .from_sample = {0, 2, 1, 3, 7, 6, 4, 5, 16},
 };
-
-const Machine *machine_of(const Image *image) {
-    if (image->header.e_machine == EM_X86_64 && image->word_size == 8)
-        return &x86_64;
-    return image->header.e_machine == EM_386 && image->word_size == 4 ? &x86_32 : NULL;
-}
 
 /* A letter for each opcode, 16 to a row, that says which operands follow it and which it writes.
  *
@@ -72,7 +71,7 @@ static const char plain_operands[] = "EeGg..--EeGg..--" /* 00 */
                                      "rrrrrrrr..-....." /* 90 */
                                      "----ssss..ssssss" /* a0 */
                                      "RRRRRRRRrrrrrrrr" /* b0 */
-                                     "Ee-.--Ee-.--..--" /* c0 */
+                                     "Ee..--Ee-.--..--" /* c0 */
                                      "EeEe----nnnnnnnn" /* d0 */
                                      "....----..-.----" /* e0 */
                                      "----..Ee..--..Ee" /* f0 */;
@@ -94,19 +93,19 @@ static const char escaped_operands[] = "-x---.-----.-n--" /* 00 */
                                        "nnnnnnnnnnnnnnn-" /* f0 */;
 
 typedef struct Encoding {
-    const Machine *machine;
+    const Arch *arch;
     uint8_t map, opcode, rex;
     bool short_operand, segment, vex;
     uint8_t vex_register;
     char operands;
-    uint8_t reg, rm; /* @rm is a register, or the base of an address, or MACHINE_NO_REGISTER */
+    uint8_t reg, rm; /* @rm is a register, or the base of an address, or ARCH_NO_REGISTER */
     bool memory, indexed;
     int64_t displacement, immediate;
 } Encoding;
 
 static uint8_t dwarf_register(const Encoding *e, uint8_t number) {
     static const uint8_t low[] = {0, 2, 1, 3, 7, 6, 4, 5};
-    return e->machine == &x86_64 && number < 8 ? low[number] : number;
+    return e->arch == &arch_x86_64 && number < 8 ? low[number] : number;
 }
 
 static uint32_t register_bit(const Encoding *e, uint8_t number, bool byte) {
@@ -150,10 +149,10 @@ static void read_opcode(Encoding *e, Cursor *code) {
         else if (byte != 0xf0 && (byte & 0xfe) != 0xf2 && (byte & 0xe7) != 0x26)
             break;
     }
-    if (e->machine == &x86_64 && (byte & 0xf0) == 0x40) {
+    if (e->arch == &arch_x86_64 && (byte & 0xf0) == 0x40) {
         e->rex = byte;
         byte = CURSOR_VALUE(code, uint8_t);
-    } else if (e->machine == &x86_64 && (byte == 0xc4 || byte == 0xc5)) {
+    } else if (e->arch == &arch_x86_64 && (byte == 0xc4 || byte == 0xc5)) {
         read_vex(e, code, byte == 0xc4);
         e->opcode = CURSOR_VALUE(code, uint8_t);
         return;
@@ -190,7 +189,7 @@ static void read_modrm(Encoding *e, Cursor *code) {
         e->indexed = (scaled >> 3 & 7) != SP || e->rex & REX_X || (mode == 0 && base == BP);
     }
     bool no_base = mode == 0 && base == BP;
-    e->rm = no_base ? MACHINE_NO_REGISTER : base | (e->rex & REX_B ? 8 : 0);
+    e->rm = no_base ? ARCH_NO_REGISTER : base | (e->rex & REX_B ? 8 : 0);
     e->displacement = read_signed(code, mode == 1 ? 1 : mode == 2 || no_base ? 4 : 0);
 }
 
@@ -210,6 +209,8 @@ static size_t immediate_size(const Encoding *e) {
         return e->rex & REX_W ? 8 : full;
     if (op == 0xe8 || op == 0xe9)
         return 4;
+    if (op == 0xc2)
+        return 2;
     if (memchr("\x68\x69\x81\xa9\xc7", op, 5))
         return full;
     return (op & 0xf0) == 0x70 || (op & 0xf8) == 0xb0 || (op & 0xfc) == 0xe0 ||
@@ -250,8 +251,8 @@ static Instruction transfer(const Encoding *e, Operation operation, uint8_t reg,
 
 /* Moves of whole registers, and additions of constants to them. */
 static void classify_move(const Encoding *e, Instruction *out) {
-    bool whole = e->machine == &x86_64 ? e->rex & REX_W : !e->short_operand;
-    if (!whole || e->indexed || e->segment || e->rm == MACHINE_NO_REGISTER)
+    bool whole = e->arch == &arch_x86_64 ? e->rex & REX_W : !e->short_operand;
+    if (!whole || e->indexed || e->segment || e->rm == ARCH_NO_REGISTER)
         return;
 
     uint8_t op = e->opcode, which = e->reg & 7;
@@ -273,9 +274,8 @@ static bool classify_indirect(const Encoding *e, uint64_t next, Instruction *out
     } else if (which == 6) {
         out->operation = OP_PUSH;
     } else if (which == 4 && e->memory && !e->indexed) {
-        bool relative = e->rm == MACHINE_NO_REGISTER && e->machine == &x86_64;
+        bool relative = e->rm == ARCH_NO_REGISTER && e->arch == &arch_x86_64;
         out->operation = OP_JUMP_SLOT;
-        out->base = dwarf_register(e, e->rm);
         out->target = (uint64_t)e->displacement + (relative ? next : 0);
     } else if (which == 4) {
         out->operation = OP_JUMP_ANY;
@@ -299,6 +299,7 @@ static Operation plain_operation(const Encoding *e) {
         return OP_BRANCH;
     case 0x90:
         return e->rex & REX_B ? OP_OTHER : OP_PADDING;
+    case 0xc2:
     case 0xc3:
         return OP_RETURN;
     case 0xc9:
@@ -352,9 +353,9 @@ static bool classify(const Encoding *e, uint64_t next, Instruction *out) {
     return !e->short_operand || (out->operation != OP_PUSH && out->operation != OP_POP);
 }
 
-bool machine_decode(const Machine *machine, Cursor *code, uint64_t address, Instruction *ret) {
+bool arch_decode(const Arch *arch, Cursor *code, uint64_t address, Instruction *ret) {
     Cursor bytes = cursor_over(code->at, MIN(code->left, INSTRUCTION_SIZE_MAX));
-    Encoding e = {.machine = machine};
+    Encoding e = {.arch = arch};
     read_opcode(&e, &bytes);
     e.operands = operands_of(&e);
     if (e.operands == '-')
@@ -367,7 +368,9 @@ bool machine_decode(const Machine *machine, Cursor *code, uint64_t address, Inst
 
     uint8_t size = (uint8_t)(bytes.at - code->at);
     Instruction instruction = {
-        .reg = MACHINE_NO_REGISTER, .base = MACHINE_NO_REGISTER, .clobbers = clobbers_of(&e)};
+        .reg = ARCH_NO_REGISTER, .base = ARCH_NO_REGISTER, .clobbers = clobbers_of(&e)};
+    if (e.memory)
+        instruction.base = dwarf_register(&e, e.rm);
     if (!classify(&e, address + size, &instruction))
         return false;
     instruction.size = size;
@@ -376,16 +379,31 @@ bool machine_decode(const Machine *machine, Cursor *code, uint64_t address, Inst
     return true;
 }
 
-size_t machine_count_prologues(const Machine *machine, Cursor code) {
-    /* push %rbp; mov %rsp,%rbp, which has two encodings */
-    static const char *const forms[][2] = {{"\x55\x89\xe5", "\x55\x8b\xec"},
-                                           {"\x55\x48\x89\xe5", "\x55\x48\x8b\xec"}};
-    size_t count = 0;
-    for (size_t i = 0; i < 2; i++) {
-        const char *form = forms[machine == &x86_64][i];
-        const uint8_t *at = code.at, *end = code.at + code.left;
-        for (; (at = memmem(at, (size_t)(end - at), form, strlen(form))); at++)
-            count++;
-    }
-    return count;
+/* push %rbp; mov %rsp,%rbp, which has two encodings */
+static bool is_prologue(const uint8_t *push, bool wide) {
+    const uint8_t *move = push + 1 + wide;
+    return (!wide || push[1] == 0x48) &&
+           (memcmp(move, "\x89\xe5", 2) == 0 || memcmp(move, "\x8b\xec", 2) == 0);
+}
+
+/* add $N,%rsp, or the pop of a callee-saved register other than %rbp, and then ret */
+static bool is_frameless_return(const uint8_t *ret, bool wide) {
+    if (memcmp(ret - 3, "\x83\xc4", 2) == 0 ||
+        (memcmp(ret - 6, "\x81\xc4", 2) == 0 && ret[-1] == 0))
+        return true;
+    if (wide && ret[-2] == 0x41)
+        return ret[-1] >= 0x5c && ret[-1] <= 0x5f;
+    return ret[-1] == 0x5b || (!wide && (ret[-1] == 0x5e || ret[-1] == 0x5f));
+}
+
+void arch_count_signs(const Arch *arch, Cursor code, FrameSigns *signs) {
+    const size_t margin = 6; /* the longest of those sequences reaches this far */
+    if (code.left < 2 * margin)
+        return;
+    bool wide = arch == &arch_x86_64;
+    const uint8_t *start = code.at + margin, *end = code.at + code.left - margin;
+    for (const uint8_t *at = start; (at = memchr(at, 0x55, (size_t)(end - at))); at++)
+        signs->prologues += is_prologue(at, wide);
+    for (const uint8_t *at = start; (at = memchr(at, 0xc3, (size_t)(end - at))); at++)
+        signs->frameless_returns += is_frameless_return(at, wide);
 }
