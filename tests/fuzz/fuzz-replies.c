@@ -112,7 +112,7 @@ static bool succeeded(int result, const Error *error) {
     return fuzz_succeeded(result, error);
 }
 
-static bool ask_fleet(int kind, uint8_t report) {
+static bool ask_fleet(int kind, bool save) {
     Selection selection = {.fleet = CLICKHOUSE_URL,
                            .credentials = credentials_path,
                            .since_ns = 1,
@@ -124,7 +124,7 @@ static bool ask_fleet(int kind, uint8_t report) {
     _cleanup_(profile_freep) Profile *profile = NULL;
     Error error = {0};
     if (succeeded(fleet_load(&selection, &profile, &error), &error))
-        reports_check(profile, &selection, kind == FLEET_FUNCTIONS ? 0 : report);
+        reports_check(profile, &selection, save);
     return profile;
 }
 
@@ -196,11 +196,11 @@ static bool read_host(Cursor stream, size_t step) {
 
 static bool converse(Cursor input) {
     int whom = FUZZ_CHOICE(&input, ASK_COUNT);
-    uint8_t how = CURSOR_VALUE(&input, uint8_t), report = CURSOR_VALUE(&input, uint8_t);
+    uint8_t how = CURSOR_VALUE(&input, uint8_t);
     server.replies = input;
     switch (whom) {
     case ASK_FLEET:
-        return ask_fleet(how % FLEET_COUNT, report);
+        return ask_fleet(how % FLEET_COUNT, how / FLEET_COUNT == 1);
     case ASK_CLICKHOUSE:
         return push(&DESTINATION_CLICKHOUSE, CLICKHOUSE_URL, how);
     case ASK_PYROSCOPE:
@@ -237,10 +237,10 @@ static void put_row(Buffer *seed, const char *layout, const int64_t *numbers) {
 
 #define ROW(seed, layout, ...) put_row(seed, layout, (const int64_t[]){__VA_ARGS__})
 
-static void seed_fleet(int kind, int report) {
+static void seed_fleet(int kind) {
     const int64_t end_ns = TIME_NS + NS_PER_MINUTE, window_ns = 10 * NS_PER_SECOND;
     Buffer seed = {0};
-    buffer_printf(&seed, "%c%c%c", ASK_FLEET, kind, report);
+    buffer_printf(&seed, "%c%c", ASK_FLEET, kind);
     ROW(&seed, "|sss4881888|", 2, NS_PER_MS, 1, 0, 1, 2, 3);
     ROW(&seed, "|88", TIME_NS, end_ns);
     ROW(&seed, "88|", end_ns + NS_PER_MINUTE, end_ns + NS_PER_HOUR);
@@ -271,7 +271,7 @@ static void seed_fleet(int kind, int report) {
 /* In @replies, each begins with its status's index as a digit and ends with a |. */
 static void seed_push(int whom, int how, const char *replies, bool succeeds) {
     Buffer seed = {0};
-    buffer_printf(&seed, "%c%c%c", whom, how, 0);
+    buffer_printf(&seed, "%c%c", whom, how);
     for (const char *end; (end = strchr(replies, '|')); replies = end + 1)
         buffer_printf(&seed, "%c%.*s" FUZZ_PART_END, *replies - '0', (int)(end - replies - 1),
                       replies + 1);
@@ -284,10 +284,8 @@ void fuzz_setup(void) {
     _cleanup_close_ int fd = open(credentials_path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     assert(dprintf(fd, "user:" PASSWORD) > 0);
 
-    for (int report = 13; report < 21; report++)
-        seed_fleet(FLEET_TIMES, report);
     for (int kind = 0; kind < FLEET_COUNT; kind++)
-        seed_fleet(kind, 0);
+        seed_fleet(kind);
     seed_push(ASK_CLICKHOUSE, 3, "02\n|00\n|", true);
     seed_push(ASK_CLICKHOUSE, 4, "07\n|01800000000000000000\n|08\n|", true);
     seed_push(ASK_CLICKHOUSE, 0, "0|2Code: 516, e.displayText() = wrong " PASSWORD "\n|", false);
@@ -296,7 +294,7 @@ void fuzz_setup(void) {
               true);
 
     Buffer seed = {0};
-    buffer_printf(&seed, "%c%c%cbanner\n", ASK_HOST, 4, 0);
+    buffer_printf(&seed, "%c%cbanner\n", ASK_HOST, 4);
     wire_pack(&seed, TAG, WIRE_HELLO, "", 0);
     wire_pack(&seed, TAG, WIRE_DATA, "\036data", 5);
     add_seed(&seed, true);

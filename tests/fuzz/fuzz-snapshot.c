@@ -9,6 +9,7 @@
 #include "profile/snapshot.h"
 #include "reports.h"
 #include "store/store.h"
+#include "store/views.h"
 
 #define WALL_NS (1800000000 * NS_PER_SECOND)
 #define SECONDS(n) ((n)*NS_PER_SECOND)
@@ -27,11 +28,12 @@ enum {
     ONLY_PROCESSES = 2,
     NARROW = 4,
     BY_STACK = 8,
-    BY_PID = 16
+    BY_PID = 16,
+    SAVE = 32
 };
 
 typedef struct Request {
-    uint8_t source, flags, report;
+    uint8_t source, flags;
 } Request;
 
 /* Begins each further part of an input. The rest of the part is ?2, and as a number ?1. */
@@ -60,6 +62,13 @@ static sqlite3 *sources[SOURCE_COUNT];
 static ARRAY(Column) columns;
 static char *path;
 static int path_fd;
+
+/* In place of the store's: the reader uses no view, and parsing them takes much of a run. */
+void views_create(_unused_ Db *db) {
+}
+
+void views_drop(_unused_ Db *db) {
+}
 
 static void apply(sqlite3 *db, Cursor part) {
     Edit edit = CURSOR_VALUE(&part, Edit);
@@ -123,9 +132,10 @@ static bool load_and_report(Cursor input) {
     _cleanup_(selection_done) Selection selection = select_for(request, path);
     _cleanup_(profile_freep) Profile *profile = NULL;
     Error error = {0};
-    if (fuzz_succeeded(selection_load(&selection, &profile, &error), &error))
-        reports_check(profile, &selection, request.report);
-    return profile && profile->samples.n + profile->processes.n > 0;
+    if (!fuzz_succeeded(selection_load(&selection, &profile, &error), &error))
+        return false;
+    reports_check(profile, &selection, request.flags & SAVE);
+    return profile->samples.n + profile->processes.n > 0;
 }
 
 void fuzz_one(Cursor input) {
@@ -215,7 +225,7 @@ static sqlite3 *copy_to_memory(const char *file) {
 
 static sqlite3 *save(const char *database, uint8_t source) {
     _cleanup_(selection_done) Selection selection =
-        select_for((Request){source, WANT_TIMES, 0}, database);
+        select_for((Request){source, WANT_TIMES}, database);
     _cleanup_(profile_freep) Profile *profile = NULL;
     fuzz_fill(path_fd, cursor_over("", 0));
     assert(selection_load(&selection, &profile, NULL) == 0);
@@ -233,6 +243,7 @@ void fuzz_setup(void) {
     _cleanup_free_ char *directory = fuzz_path("."), *database = fuzz_path("profd.db");
     path = fuzz_path("input.profd");
     path_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
     record(directory);
     sources[HISTORY] = sources[SESSION] = copy_to_memory(database);
     sources[SAVED_HISTORY] = save(database, HISTORY);
@@ -243,13 +254,13 @@ void fuzz_setup(void) {
                  add_column, NULL, NULL);
     assert(columns.n > 0 && columns.n <= UINT8_MAX);
 
-    /* Each report once, and a few lists of processes. Without its edits, each must load. */
-    for (unsigned i = 0; i < 24; i++) {
+    static const uint8_t flags[] = {WANT_TIMES | SAVE, ONLY_PROCESSES | BY_PID, NARROW | BY_STACK};
+    for (unsigned i = 0; i < SOURCE_COUNT * ELEMENTSOF(flags); i++) {
         Buffer seed = {0};
-        FUZZ_PUT(&seed, Request, i, i < 21 ? WANT_TIMES : ONLY_PROCESSES, i);
-        assert(load_and_report(cursor_over(seed.items, seed.n)));
+        FUZZ_PUT(&seed, Request, i % SOURCE_COUNT, flags[i / SOURCE_COUNT]);
+        assert(load_and_report(cursor_over(seed.items, seed.n))); /* without its edits */
         for (unsigned j = 0; j <= i % 3; j++) {
-            FUZZ_PUT(&seed, Edit, columns.n * i / 24 + j, i, 1);
+            FUZZ_PUT(&seed, Edit, 13 * i + j, i, 1);
             FUZZ_PUT(&seed, int64_t, 1);
             buffer_puts(&seed, FUZZ_PART_END);
         }

@@ -98,7 +98,7 @@ void fuzz_one(Cursor input) {
     if (kind == INPUT_TABLE && table_open(input_fd, &table) >= 0) {
         check_any_table(table);
     } else if (kind == INPUT_ELF && make_table()) {
-        assert(table_open(table_fd, &table) >= 0);
+        assert(table_open(table_fd, &table) == 0 && table);
         check_made_table(table);
     }
 }

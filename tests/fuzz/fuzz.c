@@ -73,8 +73,8 @@ void fuzz_drain(int fd, Buffer *out) {
 }
 
 /* A loop over every byte of a report would take most of a run's time if it were traced. */
-__attribute__((no_sanitize("coverage"))) void fuzz_check_text(const char *text, size_t size,
-                                                              const char *allowed) {
+__attribute__((no_sanitize("coverage", "address", "undefined"))) void
+fuzz_check_text(const char *text, size_t size, const char *allowed) {
     for (size_t at = 0, length; at < size; at += length) {
         uint32_t character = (uint8_t)text[at];
         length = character < 0x80 ? 1 : text_decode(text + at, size - at, &character);

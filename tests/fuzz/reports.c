@@ -88,42 +88,38 @@ static void write_steps(FILE *out, const Profile *profile) {
     steps_write_json(out, profile, steps);
 }
 
-/* False if what it wrote is not text. */
-static bool write_export(FILE *out, const Profile *profile, const Selection *selection,
-                         unsigned choice) {
-    size_t n = 1;
-    while (export_formats[n].name)
-        n++;
-    const ExportFormat *format = &export_formats[choice % n];
-    if (format->want_times && !selection->want_times)
-        return true;
-    if (format->write)
-        format->write(out, profile, &(ExportOptions){0});
-    else
-        check_saved(profile, format);
-    return !format->binary;
+static void write_exports(FILE *text, const Profile *profile, const Selection *selection,
+                          bool save) {
+    _cleanup_fclose_ FILE *binary = fopen("/dev/null", "we");
+    for (const ExportFormat *format = export_formats; format->name; format++)
+        if (format->want_times && !selection->want_times)
+            continue;
+        else if (format->write)
+            format->write(format->binary ? binary : text, profile, &(ExportOptions){0});
+        else if (save)
+            check_saved(profile, format);
 }
 
-void reports_check(const Profile *profile, const Selection *selection, uint8_t choice) {
+void reports_check(const Profile *profile, const Selection *selection, bool save) {
     check_code(profile);
     check_activity(profile);
 
-    _cleanup_free_ char *bytes = NULL;
+    _cleanup_free_ char *text = NULL;
     size_t size;
-    FILE *out = open_memstream(&bytes, &size);
-    bool is_text = true;
-    if (!selection->want_samples) {
-        PsOptions options = {.tree = choice & 1, .failed = choice & 2, .columns = 80};
-        ps_write_text(out, profile, &options);
-        ps_write_json(out, profile, &options);
-    } else if (choice < TOP_TIME) {
-        write_top(out, profile, choice);
-    } else if (choice == TOP_TIME && selection->want_times) {
-        write_steps(out, profile);
-    } else {
-        is_text = write_export(out, profile, selection, choice);
+    FILE *out = open_memstream(&text, &size);
+    if (selection->want_processes) {
+        ps_write_text(out, profile, &(PsOptions){.tree = true, .columns = 80});
+        ps_write_json(out, profile, &(PsOptions){0});
+    }
+    if (select_key_is_summed(selection->key)) {
+        write_top(out, profile, TOP_FUNCTION);
+    } else if (selection->want_samples) {
+        for (TopKey key = 0; key < TOP_TIME; key++)
+            write_top(out, profile, key);
+        if (selection->want_times)
+            write_steps(out, profile);
+        write_exports(out, profile, selection, save);
     }
     assert(fclose(out) == 0);
-    if (is_text)
-        fuzz_check_text(bytes, size, "\n");
+    fuzz_check_text(text, size, "\n");
 }

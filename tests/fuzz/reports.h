@@ -3,5 +3,6 @@
 
 #include "profile/select.h"
 
-/* Checks @profile's structure, then writes the export or report that @choice picks. */
-void reports_check(const Profile *profile, const Selection *selection, uint8_t choice);
+/* Checks @profile's structure, then writes each report and export that @selection is enough for.
+ * A snapshot takes longer than all the rest, and is left out unless @save. */
+void reports_check(const Profile *profile, const Selection *selection, bool save);
