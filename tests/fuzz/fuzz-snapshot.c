@@ -8,7 +8,7 @@
 #include "fuzz.h"
 #include "profile/snapshot.h"
 #include "reports.h"
-#include "store/store.h"
+#include "store/rollup.h"
 #include "store/views.h"
 
 #define WALL_NS (1800000000 * NS_PER_SECOND)
@@ -18,6 +18,7 @@
 
 enum {
     HISTORY,
+    ROLLED_UP,
     SESSION,
     SAVED_HISTORY,
     SAVED_SESSION,
@@ -29,7 +30,8 @@ enum {
     NARROW = 4,
     BY_STACK = 8,
     BY_PID = 16,
-    SAVE = 32
+    SAVE = 32,
+    NO_STACKS = 64
 };
 
 typedef struct Request {
@@ -111,8 +113,9 @@ static Selection select_for(Request request, const char *file) {
     bool samples = !(request.flags & ONLY_PROCESSES), times = request.flags & WANT_TIMES;
     Selection selection = {.want_samples = samples, .want_times = times};
     selection.want_processes = times || !samples;
+    selection.without_stacks = request.flags & NO_STACKS;
     selection.session = request.source == SESSION ? "s" : NULL;
-    if (request.source == HISTORY || request.flags & NARROW) {
+    if (request.source <= ROLLED_UP || request.flags & NARROW) {
         selection.since_ns = WALL_NS + (request.flags & NARROW ? SECONDS(13) : 0);
         selection.until_ns = WALL_NS + (request.flags & NARROW ? SECONDS(35) : NS_PER_DAY);
     }
@@ -173,11 +176,16 @@ static void record_process(Store *store, int64_t session, int n, const uint32_t 
                                          i / 2 * STACK_CUT_COPY, "build\nstep"});
 }
 
-static void record(const char *directory) {
+static Store *open_store(int64_t boot_ns) {
+    _cleanup_free_ char *directory = fuzz_path(".");
+    StoreHost host = {"web1", "6.1", "boot", "role=web", 2, NS_PER_MS, boot_ns, WALL_NS + boot_ns};
     Store *store;
-    StoreHost host = {"web1", "6.1",     "boot",     "role=web",
-                      2,      NS_PER_MS, SECONDS(1), WALL_NS + SECONDS(1)};
     assert(store_open(directory, &host, &store, NULL) == 0);
+    return store;
+}
+
+static void record(void) {
+    Store *store = open_store(SECONDS(1));
     int64_t session;
     SessionRow row = {"s", "cpu-clock", "system", "make", NS_PER_MS, .start_ns = SECONDS(5)};
     assert(store_session_begin(store, &row, &session, NULL) == 0);
@@ -204,6 +212,16 @@ static void record(const char *directory) {
     store_close(store);
 }
 
+static void roll_up(void) {
+    _cleanup_(store_closep) Store *store = open_store(2 * NS_PER_HOUR);
+    _cleanup_array_ RollupHours hours = {0};
+    rollup_list(store, &hours);
+    assert(hours.n > 0);
+    _cleanup_(rollup_freep) Rollup *rollup = rollup_new(store, hours.items, ROLLUP_ROLLED);
+    while (rollup_step(rollup) > 0)
+        continue;
+}
+
 /* Small pages make a file that is quick to write. The rows are those that a worker would add. */
 static sqlite3 *copy_to_memory(const char *file) {
     sqlite3 *from, *copy;
@@ -212,7 +230,7 @@ static sqlite3 *copy_to_memory(const char *file) {
                         "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
                         "UPDATE meta SET database_id = printf('%032d', 0);"
                         "REPLACE INTO line VALUES (1, 0, 1, 2, 3), (1, 1, 3, 2, 9);"
-                        "INSERT INTO comment(text) VALUES ('note');"
+                        "REPLACE INTO comment VALUES (1, 'note');"
                         "PRAGMA page_size = 512; VACUUM",
                         NULL, NULL, NULL) == SQLITE_OK);
     assert(sqlite3_exec(copy, "PRAGMA page_size = 512", NULL, NULL, NULL) == SQLITE_OK);
@@ -240,21 +258,24 @@ static int add_column(_unused_ void *userdata, _unused_ int n, char **values,
 }
 
 void fuzz_setup(void) {
-    _cleanup_free_ char *directory = fuzz_path("."), *database = fuzz_path("profd.db");
+    _cleanup_free_ char *database = fuzz_path("profd.db");
     path = fuzz_path("input.profd");
     path_fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    record(directory);
+    record();
     sources[HISTORY] = sources[SESSION] = copy_to_memory(database);
     sources[SAVED_HISTORY] = save(database, HISTORY);
     sources[SAVED_SESSION] = save(database, SESSION);
+    roll_up();
+    sources[ROLLED_UP] = copy_to_memory(database);
     sqlite3_exec(sources[HISTORY],
                  "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c"
                  " WHERE t.type = 'table'",
                  add_column, NULL, NULL);
     assert(columns.n > 0 && columns.n <= UINT8_MAX);
 
-    static const uint8_t flags[] = {WANT_TIMES | SAVE, ONLY_PROCESSES | BY_PID, NARROW | BY_STACK};
+    static const uint8_t flags[] = {WANT_TIMES | SAVE, ONLY_PROCESSES | BY_PID, NARROW | BY_STACK,
+                                    NO_STACKS};
     for (unsigned i = 0; i < SOURCE_COUNT * ELEMENTSOF(flags); i++) {
         Buffer seed = {0};
         FUZZ_PUT(&seed, Request, i % SOURCE_COUNT, flags[i / SOURCE_COUNT]);

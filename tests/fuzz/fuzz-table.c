@@ -117,18 +117,22 @@ static const char SOURCE[] =
     "int other(void *);"
     "int _ZN1a1bEi(int n) { _Alignas(64) char a[64], b[n]; return other(a) + other(b); }"
     "static int (*hook)(void *) = other;"
+    "__attribute__((constructor)) static void early(void) { other(0); }"
     "int loop(int n) { while (n > 3) n -= hook(&hook); return n; }"
     "__asm__(\".type bare, @function; bare: sub $24, %esp; call other@plt; jz 1f; nop;"
     " 1: add $24, %esp; ret; .size bare, . - bare;"
     " .cfi_startproc; .cfi_signal_frame; .cfi_remember_state; nop; .cfi_register 3, 1;"
-    " .cfi_escape 0x0f, 3, 0x77, 8, 6; nop; .cfi_restore_state; syscall; .cfi_endproc\");";
+    " .cfi_escape 0x0f, 3, 0x77, 8, 6; nop; .cfi_restore_state; syscall; .cfi_endproc;"
+    " .rept \" FRAMED \"; .byte 0x55, 0x48, 0x89, 0xe5, 0xc9, 0xc3; .endr\");";
 
-static void seed_compiled(const char *flags) {
+/* @n_framed more functions have a frame pointer, and neither a symbol nor unwind rows. */
+static void seed_compiled(const char *flags, int n_framed) {
     _cleanup_free_ char *path = fuzz_path("seed.so");
-    _cleanup_free_ char *command = xasprintf(
-        "cc -xc - -o %s -fPIC -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,--build-id"
-        " -Wl,-z,max-page-size=16,-z,common-page-size=16 %s && cat %s >/proc/%d/fd/%d",
-        path, flags, path, getpid(), input_fd);
+    _cleanup_free_ char *command =
+        xasprintf("cc -xc - -o %s -fPIC -DFRAMED='\"%d\"' -shared -nostdlib "
+                  "-Wl,-z,noseparate-code,-z,norelro,--build-id"
+                  " -Wl,-z,max-page-size=16,-z,common-page-size=16 %s && cat %s >/proc/%d/fd/%d",
+                  path, n_framed, flags, path, getpid(), input_fd);
     FILE *compiler = popen(command, "we"); // NOLINT(cert-env33-c): the test's own command
     assert(compiler && fputs(SOURCE, compiler) >= 0 && pclose(compiler) == 0);
     assert(make_table());
@@ -139,7 +143,9 @@ static void seed_compiled(const char *flags) {
 void fuzz_setup(void) {
     input_fd = memfd_create("input", MFD_CLOEXEC);
     table_fd = memfd_create("table", MFD_CLOEXEC);
-    seed_compiled("-O2");
-    seed_compiled("-O1 -m32");
-    seed_compiled("-O0 -s -fno-asynchronous-unwind-tables -fcf-protection -Wl,--hash-style=sysv");
+    seed_compiled("-O2", 0);
+    seed_compiled("-O1 -m32", 0);
+    seed_compiled("-O1 -g1 -gz -fno-asynchronous-unwind-tables", 0);
+    seed_compiled("-O0 -s -fno-asynchronous-unwind-tables -fcf-protection -Wl,--hash-style=sysv",
+                  700);
 }

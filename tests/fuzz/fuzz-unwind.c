@@ -12,7 +12,7 @@ typedef struct Start {
     uint8_t flags;
     int8_t registers[REGISTER_COUNT];
     uint64_t copy_address;
-} Start;
+} __attribute__((packed)) Start;
 
 typedef struct Step {
     uint8_t cfa, cfa_register, flags, n_saves;

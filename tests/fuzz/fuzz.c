@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <ftw.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -12,6 +13,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static char directory[] = "/tmp/profd-fuzz-XXXXXX";
 static int corpus_fd = -1; /* there is none when one input is run again */
+
+/* In place of libc's: hash tables are seeded with it, and a run must be the same each time. */
+ssize_t getrandom(void *buffer, size_t length, _unused_ unsigned flags) {
+    memset(buffer, 1, length);
+    return (ssize_t)length;
+}
 
 static int remove_entry(const char *path, _unused_ const struct stat *status, _unused_ int type,
                         _unused_ struct FTW *place) {

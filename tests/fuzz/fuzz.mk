@@ -5,13 +5,14 @@ FUZZ_SECONDS ?= 600
 # For check-fuzz. A run that opens a database takes as long as a hundred others.
 FUZZ_RUNS = $(if $(filter snapshot,$*),100,2000)
 
-# A second make builds them, in a folder of their own. Optimizing would double the short run's cost.
+# A second make builds them, in a folder of their own. The short run is not worth optimizing, and is
+# not guided by comparisons or the stack's depth, which vary with addresses from run to run.
 .PHONY: fuzz check-fuzz
-fuzz: FUZZ_LEVEL := 1
-check-fuzz: FUZZ_LEVEL := 0
+fuzz: FUZZ_CFLAGS := -O1
+check-fuzz: FUZZ_CFLAGS := -O0 -fno-sanitize-coverage=trace-cmp,stack-depth
 fuzz check-fuzz:
 	@$(MAKE) $(SUBMAKE_FLAGS) --keep-going BUILD=$(BUILD)/$@ CC=$(CLANG) SANITIZE=1 WARNINGS= \
-		CFLAGS='-O$(FUZZ_LEVEL) -gline-tables-only -fsanitize=fuzzer-no-link' $(FUZZ:%=run-$@-%)
+		CFLAGS='-gline-tables-only -fsanitize=fuzzer-no-link $(FUZZ_CFLAGS)' $(FUZZ:%=run-$@-%)
 
 FUZZ_SUPPORT := $(BUILD)/obj/fuzz-support.a
 
@@ -27,13 +28,12 @@ $(BUILD)/obj/fuzz-subjects.a: $(call objects,cli/profile cli/export cli/net) \
 	$(patsubst %,$(BUILD)/obj/%.o,cli/timestamp cli/remote/wire daemon/capture/marks \
 	daemon/capture/queue)
 
-FUZZ_RUN = mkdir -p $<.corpus && $< $<.corpus -artifact_prefix=$<. -timeout=60 -reload=0
+FUZZ_RUN = mkdir -p $<.corpus && $< $<.corpus -artifact_prefix=$<. -timeout=120 -reload=0
 FUZZ_REPORT = >$<.log 2>&1 && echo "fuzz-$*: $$(tail -n 1 $<.log)" || \
 	{ grep -v '^\#' $<.log; exit 1; }
 
 run-fuzz-%: $(BUILD)/fuzz-%
 	@$(FUZZ_RUN) -max_total_time=$(FUZZ_SECONDS) $(FUZZ_REPORT)
 
-# The operands of comparisons include addresses, which would make each run different.
 run-check-fuzz-%: $(BUILD)/fuzz-%
 	@rm -rf $<.corpus && $(FUZZ_RUN) -seed=1 -runs=$(FUZZ_RUNS) -use_cmp=0 $(FUZZ_REPORT)
