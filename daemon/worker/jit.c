@@ -69,6 +69,8 @@ static WorkerJitName place_name(const Place *place, Buffer *strings, Map *known)
     uint32_t offset = map_get(known, (uintptr_t)code->name);
     if (offset == 0) {
         _cleanup_free_ char *name = xmemdup(code->name, MIN(code->name_length, WORKER_NAME_MAX));
+        if (code->name_length > WORKER_NAME_MAX)
+            strcpy(name + WORKER_NAME_MAX - strlen("..."), "...");
         offset = names_add(strings, name);
         if (offset != 0)
             map_put(known, (uintptr_t)code->name, offset);

@@ -30,7 +30,9 @@ void fuzz_one(Cursor input) {
     for (size_t i = 0; i < JIT_PLACES; i++) {
         _cleanup_free_ char *text = xmemdup(input.at, input.left);
         const char *name = expected_name(text, input.left, question.places[i].address);
-        assert(strncmp(answer.names[i].text, name, WORKER_NAME_MAX) == 0);
+        assert(strncmp(answer.names[i].text, name, JIT_NAME_KEPT) == 0);
+        assert(strlen(name) <= WORKER_NAME_MAX ||
+               streq(answer.names[i].text + JIT_NAME_KEPT, "..."));
     }
 }
 
@@ -39,5 +41,9 @@ void fuzz_setup(void) {
     FUZZ_PUT(&seed, JitQuestion, {{0x1008, 1, 2}, {0x2000, 3, 3}, {0x7f0000001000, 0, 9}});
     buffer_puts(&seed, "1000 20 LazyCompile:*f a.js:1\n\n0x2000\t0X10  Lb;::c\r\n"
                        "no code\n 1004 8 again\n7F0000001000 1 high\n2000 4 unfinish");
+    fuzz_seed(&seed);
+
+    FUZZ_PUT(&seed, JitQuestion, .places[0].address = 1);
+    buffer_printf(&seed, "1 1 %0*d\n", WORKER_NAME_MAX + 1, 0);
     fuzz_seed(&seed);
 }

@@ -24,7 +24,7 @@ static bool ask(JitFormat format, const WorkerJitPlace *places, size_t n, Cursor
         assert(names[i].name < answer.left);
         const char *name = strings + names[i].name;
         assert(strlen(name) <= WORKER_NAME_MAX && names[i].start <= places[i].address);
-        assert(memmem(file.at, file.left, name, strlen(name)));
+        assert(memmem(file.at, file.left, name, strnlen(name, JIT_NAME_KEPT)));
         ret->names[i].start = names[i].start;
         memcpy(ret->names[i].text, name, strlen(name) + 1);
     }

@@ -7,6 +7,8 @@
 #include "worker/jit.h"
 
 #define JIT_PLACES 3
+/* Of a name that is cut. */
+#define JIT_NAME_KEPT (WORKER_NAME_MAX - strlen("..."))
 
 /* An input is these places, and then the file. */
 typedef struct JitQuestion {
