@@ -1,9 +1,5 @@
 #include "net/clickhouse-error.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
 #define CODES_MAX 6
 
 typedef struct Cause {
@@ -49,7 +45,7 @@ static const Cause *find_cause(const char *text) {
     static const char prefix[] = "Code: ";
     const char *at = text ? strstr(text, prefix) : NULL;
     long code = at ? strtol(at + strlen(prefix), NULL, 10) : 0;
-    for (size_t i = 0; code != 0 && i < sizeof(causes) / sizeof(*causes); i++)
+    for (size_t i = 0; code != 0 && i < ELEMENTSOF(causes); i++)
         for (size_t j = 0; j < CODES_MAX; j++)
             if (causes[i].codes[j] == code)
                 return &causes[i];

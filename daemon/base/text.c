@@ -146,7 +146,9 @@ void text_unquote_arguments(Buffer *buffer, const char *command) {
 }
 
 void text_hex(Buffer *buffer, const void *data, size_t size) {
+    static const char digits[] = "0123456789abcdef";
+    const uint8_t *bytes = data;
     buffer_puts(buffer, "");
     for (size_t i = 0; i < size; i++)
-        buffer_printf(buffer, "%02x", ((const uint8_t *)data)[i]);
+        buffer_append(buffer, (char[]){digits[bytes[i] >> 4], digits[bytes[i] & 15]}, 2);
 }

@@ -7,8 +7,7 @@
 int units_parse_number(const char *text, uint64_t *ret);
 /* "4096", "1.5G", "1 gb", "10MiB". Every suffix is a power of 1024. */
 int units_parse_size(const char *text, uint64_t *ret_bytes);
-/* "90" (seconds), "1.5s", "1h 30min", "2 days", "infinity" (NS_INFINITY), as systemd spells them.
- */
+/* "90" (seconds), "1.5s", "1h 30min", "2 days", "infinity" (NS_INFINITY), as in systemd. */
 int units_parse_span(const char *text, int64_t *ret_ns);
 
 /* Returned by value, so that `units_size(n).text` can be an argument. */

@@ -12,6 +12,7 @@
 #include <profd/mark.h>
 
 #include "base/clock.h"
+#include "base/cursor.h"
 
 /* Twice the longest queue in common use, systemd's 512; about a millisecond's work. */
 #define READ_COUNT_MAX 1024
@@ -127,17 +128,16 @@ static void stream_advance(Marks *marks, Stream *stream, uint32_t sequence,
     stream->known = true;
 }
 
-static bool header_parse(const void *data, size_t size, struct profd_mark_header *ret) {
-    if (size <= sizeof(*ret) || size > sizeof(*ret) + PROFD_MARK_NAME_MAX)
-        return false;
-    memcpy(ret, data, sizeof(*ret));
-    return ret->version == PROFD_MARK_VERSION &&
+/* Leaves @datagram at the name. */
+static bool header_parse(Cursor *datagram, struct profd_mark_header *ret) {
+    return cursor_read(datagram, ret, sizeof(*ret)) && datagram->left > 0 &&
+           datagram->left <= PROFD_MARK_NAME_MAX && ret->version == PROFD_MARK_VERSION &&
            (ret->kind == PROFD_MARK_BEGIN || ret->kind == PROFD_MARK_END) &&
            (ret->flags & ~PROFD_MARK_FOR_PARENT) == 0 && ret->tid > 0 && ret->tid <= TID_MAX;
 }
 
 /* Names are stored one a line. */
-static char *name_copy(const char *data, size_t size) {
+static char *name_copy(const void *data, size_t size) {
     char *name = xmemdup(data, size);
     for (size_t i = 0; i < size; i++)
         if (name[i] == '\n' || name[i] == '\0')
@@ -150,7 +150,8 @@ void marks_take(Marks *marks, const MarkSender *sender, const void *data, size_t
     if (sender->pid <= 0)
         return;
     struct profd_mark_header header;
-    if (!header_parse(data, size, &header)) {
+    Cursor datagram = cursor_over(data, size);
+    if (!header_parse(&datagram, &header)) {
         marks_loss(marks, sender, sender->sent_ns)->marks_lost.count++;
         return;
     }
@@ -168,7 +169,7 @@ void marks_take(Marks *marks, const MarkSender *sender, const void *data, size_t
 
     bool begins = header.kind == PROFD_MARK_BEGIN;
     if (quota_admits(marks_quota(marks, sender->uid, sender->sent_ns), &stream, begins)) {
-        char *name = name_copy((const char *)data + sizeof(header), size - sizeof(header));
+        char *name = name_copy(datagram.at, datagram.left);
         Event event = {
             .type = EVENT_MARK,
             .time_ns = time_ns,

@@ -95,7 +95,7 @@ void fuzz_one(Cursor input) {
     int kind = FUZZ_CHOICE(&input, INPUT_KINDS);
     fuzz_fill(input_fd, input);
     _cleanup_(table_freep) Table *table = NULL;
-    if (kind == INPUT_TABLE && table_open(input_fd, &table) >= 0) {
+    if (kind == INPUT_TABLE && table_open(input_fd, &table) == 0 && table) {
         check_any_table(table);
     } else if (kind == INPUT_ELF && make_table()) {
         assert(table_open(table_fd, &table) == 0 && table);

@@ -53,6 +53,7 @@ static void check_saved(const Profile *profile, const ExportFormat *format) {
         return;
     _cleanup_free_ char *path = fuzz_path("saved.profd");
     _cleanup_close_ int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    assert(fd >= 0);
     Error error = {0};
     if (!fuzz_succeeded(format->write_file(profile, path, &error), &error))
         return;
