@@ -33,8 +33,7 @@ KERNEL_ARGUMENTS = (
 )
 # An emulated CPU would spend much of its time on the default rate.
 HZ = 49
-# With a thread for each CPU, QEMU 7.2 can run stale code while the kernel patches itself.
-EMULATION = ("-accel", "tcg,thread=single", "-cpu", "qemu64")
+EMULATION = ("-accel", "tcg,thread=multi", "-cpu", "qemu64")
 
 
 class Guest:
