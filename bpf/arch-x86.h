@@ -7,10 +7,14 @@
 #define ARCH_RED_ZONE_SIZE 128
 #define ARCH_USER32_CS 0x23
 
-/* The context of a perf_event program begins with the interrupted registers. */
 struct pt_regs {
     __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax;
     __u64 ip, cs, flags, sp, ss;
+};
+
+/* The start of a perf_event program's context, which the verifier knows by this name. */
+struct bpf_perf_event_data {
+    struct pt_regs interrupted;
 };
 
 static __always_inline int arch_in_kernel(const struct pt_regs *interrupted) {

@@ -1,4 +1,9 @@
-/* The ring, and what every probe needs in order to write to it. */
+/* The ring, and what every probe needs in order to write to it.
+ *
+ * The verifier goes through inlined code once for each way of reaching it, and most of the daemon's
+ * start-up is that work. A global function is verified once in each program, so whatever follows a
+ * loop or a choice of size class is one. Such a function must return a number, and can be passed
+ * only numbers, the context, and pointers to plain structures, which it must check for NULL. */
 #pragma once
 
 #include <linux/bpf.h>
@@ -25,11 +30,15 @@ static __always_inline __u64 ring_fill(void) {
 }
 
 /* The daemon reads on a timer. It is woken only for an urgent record or a filling ring. */
+__noinline int ring_wake_flags(int urgent) {
+    if (!urgent && !(shared.may_wake && ring_fill() >= 2))
+        return BPF_RB_NO_WAKEUP;
+    shared.may_wake = 0;
+    return BPF_RB_FORCE_WAKEUP;
+}
+
 static __always_inline void ring_submit(void *record, int urgent) {
-    int wake = urgent || (shared.may_wake && ring_fill() >= 2);
-    if (wake)
-        shared.may_wake = 0;
-    bpf_ringbuf_submit(record, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    bpf_ringbuf_submit(record, ring_wake_flags(urgent));
 }
 
 /* Reserves for a record that is not a sample, and counts a failure. */
@@ -40,15 +49,12 @@ static __always_inline void *ring_reserve_event(__u64 size) {
     return record;
 }
 
-/* A reservation's size must be a constant, so records of varying size come in classes. This sets
- * @capacity and skips the rest of its block if @size fits the class. The barrier keeps the compiler
- * from folding the classes into arithmetic, which the verifier could not follow. */
-#define SIZE_CLASS(capacity, size, class)                                                          \
-    if ((size) <= (class)) {                                                                       \
-        (capacity) = (class);                                                                      \
-        barrier_var(capacity);                                                                     \
-        break;                                                                                     \
-    }
+/* A reservation's size must be a constant, so records of varying size come in classes. If @size
+ * fits this one, it returns send(..., @class). Classes that shared their code instead would have to
+ * be told apart by the verifier, which takes it longer. */
+#define SIZE_CLASS(size, class, send, ...)                                                         \
+    if ((size) <= (class))                                                                         \
+    return send(__VA_ARGS__, class)
 
 /* Bounds @size in a way that the verifier sees. */
 static __always_inline __u64 at_most(__u64 size, __u64 limit) {

@@ -43,8 +43,9 @@ struct {
 } chosen SEC(".maps");
 
 static __always_inline struct upid *pid_number(struct pid *pid, __u32 level) {
-    return (void *)pid + bpf_core_field_offset(struct pid, numbers) +
-           (__u64)level * bpf_core_type_size(struct upid);
+    /* Namespaces nest 32 deep at most, but older verifiers must see the product bounded. */
+    __u64 offset = at_most((__u64)level * bpf_core_type_size(struct upid), 4 * KIB);
+    return (void *)pid + bpf_core_field_offset(struct pid, numbers) + offset;
 }
 
 /* The thread's id in the daemon's namespace, or 0 if it has none there. */
@@ -52,8 +53,8 @@ static __always_inline __s32 task_number(struct task_struct *task) {
     if (own_pid_level == 0)
         return task->pid;
 
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    if (BPF_CORE_READ(pid, level) < own_pid_level)
+    struct pid *pid = task->thread_pid;
+    if (pid->level < own_pid_level)
         return 0;
     struct upid *number = pid_number(pid, own_pid_level);
     return (__u64)BPF_CORE_READ(number, ns) == own_pid_namespace ? BPF_CORE_READ(number, nr) : 0;
@@ -61,8 +62,10 @@ static __always_inline __s32 task_number(struct task_struct *task) {
 
 /* The thread's id in its own namespace, as gettid() gives it. */
 static __always_inline __s32 task_own_number(struct task_struct *task) {
-    struct pid *pid = BPF_CORE_READ(task, thread_pid);
-    struct upid *number = pid_number(pid, BPF_CORE_READ(pid, level));
+    struct pid *pid = task->thread_pid;
+    if (pid->level == 0)
+        return task->pid;
+    struct upid *number = pid_number(pid, pid->level);
     return BPF_CORE_READ(number, nr);
 }
 
@@ -74,9 +77,32 @@ static __always_inline __u32 rule_apply(const CgroupRuleKey *key, CgroupVerdict 
     return rule->node;
 }
 
-/* Judges a cgroup by its path, and sends the path to the daemon. Returns 0 if the ring is full.
- * It is global, and so takes an address, in order to be verified once and apart from its callers.
- */
+/* Adds the name of the cgroup at @address to @record. Returns its parent's address, or 0 if it is
+ * the root, which has no name. */
+__noinline __u64 cgroup_add_name(CgroupRecord *record, __u64 address) {
+    struct cgroup *cgroup = (void *)address, *parent = BPF_CORE_READ(cgroup, self.parent, cgroup);
+    if (!record || !parent || address == own_cgroup_root)
+        return 0;
+    bpf_probe_read_kernel_str(record->names[record->depth++ % CGROUP_DEPTH_MAX], CGROUP_NAME_SIZE,
+                              BPF_CORE_READ(cgroup, kn, name));
+    return (__u64)parent;
+}
+
+/* Applies the rules for the name at @level, from the root, below the rule @node. Returns the node
+ * for the next level. */
+__noinline __u32 cgroup_apply_rules(CgroupRecord *record, __u32 level, __u32 node,
+                                    CgroupVerdict *verdict) {
+    if (!record || !verdict || level >= record->depth)
+        return 0;
+    CgroupRuleKey key __attribute__((aligned(8))) = {.parent = CGROUP_NODE_ANY};
+    bpf_probe_read_kernel_str(key.name, sizeof(key.name),
+                              record->names[(record->depth - 1 - level) % CGROUP_DEPTH_MAX]);
+    rule_apply(&key, verdict);
+    key.parent = node;
+    return rule_apply(&key, verdict);
+}
+
+/* Judges a cgroup by its path, and sends the path to the daemon. Returns 0 if the ring is full. */
 __noinline int cgroup_judge(__u64 address, __u64 id) {
     CgroupVerdict verdict = {.generation = shared.cgroup_generation};
     CgroupRecord *record = bpf_ringbuf_reserve(&ring, sizeof(*record), 0);
@@ -86,29 +112,11 @@ __noinline int cgroup_judge(__u64 address, __u64 id) {
     record->header.cgroup_id = id;
 
     /* Of a deeper path the outer levels are kept, since rules start at the root. */
-    struct cgroup *cgroup = (void *)address;
-    __u32 depth = 0;
-    for (; depth < 4 * CGROUP_DEPTH_MAX && (__u64)cgroup != own_cgroup_root; depth++) {
-        struct cgroup *parent = BPF_CORE_READ(cgroup, self.parent, cgroup);
-        if (!parent)
-            break;
-        bpf_probe_read_kernel_str(record->names[depth % CGROUP_DEPTH_MAX], CGROUP_NAME_SIZE,
-                                  BPF_CORE_READ(cgroup, kn, name));
-        cgroup = parent;
-    }
-    record->depth = depth;
-
-    /* Read back, so that the verifier checks the loop once rather than for each depth. */
-    depth = *(volatile __u32 *)&record->depth;
-    __u32 node = CGROUP_NODE_ROOT;
-    for (__u32 level = 0; level < CGROUP_DEPTH_MAX && level < depth; level++) {
-        CgroupRuleKey key = {.parent = CGROUP_NODE_ANY};
-        bpf_probe_read_kernel_str(key.name, sizeof(key.name),
-                                  record->names[(depth - 1 - level) % CGROUP_DEPTH_MAX]);
-        rule_apply(&key, &verdict);
-        key.parent = node;
-        node = rule_apply(&key, &verdict);
-    }
+    record->depth = 0;
+    for (int i = 0; i < 4 * CGROUP_DEPTH_MAX && address; i++)
+        address = cgroup_add_name(record, address);
+    for (__u32 level = 0, node = CGROUP_NODE_ROOT; level < CGROUP_DEPTH_MAX; level++)
+        node = cgroup_apply_rules(record, level, node, &verdict);
 
     if (verdict.slots & SLOTS_EXCLUDING)
         bpf_ringbuf_discard(record, BPF_RB_NO_WAKEUP);
@@ -125,7 +133,7 @@ typedef enum Visibility {
     TASK_UNJUDGED, /* the ring had no room for its cgroup */
 } Visibility;
 
-/* Fills all of @header but its type, time, parent and comm. */
+/* Fills in all of @header but its type, time and parent, or as much as it takes to refuse @task. */
 static __always_inline Visibility identify(struct task_struct *task, RecordHeader *header) {
     struct task_struct *leader = task->group_leader;
     header->pid = task_number(leader);
@@ -134,10 +142,12 @@ static __always_inline Visibility identify(struct task_struct *task, RecordHeade
     header->start_ns = leader->start_boottime;
     header->uid = task->real_cred->uid.val;
 
-    struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
-    header->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
+    header->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
     CgroupVerdict *verdict = bpf_map_lookup_elem(&cgroup_verdicts, &header->cgroup_id);
     if (!verdict || verdict->generation != shared.cgroup_generation) {
+        /* Read again as a plain number. The task may have moved, so its id is too. */
+        struct cgroup *cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+        header->cgroup_id = BPF_CORE_READ(cgroup, kn, id);
         if (!cgroup_judge((__u64)cgroup, header->cgroup_id))
             return TASK_UNJUDGED;
         verdict = bpf_map_lookup_elem(&cgroup_verdicts, &header->cgroup_id);
@@ -148,6 +158,8 @@ static __always_inline Visibility identify(struct task_struct *task, RecordHeade
         return TASK_EXCLUDED;
 
     header->slots = shared.system_slots | verdict->slots;
+    header->own_tid = task_own_number(task);
+    bpf_probe_read_kernel_str(header->comm, sizeof(header->comm), leader->comm);
     if (shared.chosen_slots) {
         Chosen *entry = bpf_map_lookup_elem(&chosen, &header->pid);
         if (entry)
@@ -157,12 +169,10 @@ static __always_inline Visibility identify(struct task_struct *task, RecordHeade
 }
 
 static __always_inline void header_finish(RecordHeader *out, const RecordHeader *identity,
-                                          struct task_struct *task, RecordType type) {
+                                          RecordType type) {
     *out = *identity;
     out->type = type;
-    out->own_tid = task_own_number(task);
     out->time_ns = bpf_ktime_get_boot_ns();
-    bpf_probe_read_kernel_str(out->comm, sizeof(out->comm), task->group_leader->comm);
 }
 
 /* The daemon runs this once, in its own context, before it attaches the probes. */

@@ -5,7 +5,6 @@
 #include <linux/types.h>
 
 #define PF_EXITING 0x00000004
-#define PF_IO_WORKER 0x00000010
 #define PF_KTHREAD 0x00200000
 #define SIGNAL_GROUP_EXIT 0x00000004
 

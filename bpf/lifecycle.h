@@ -73,8 +73,7 @@ int on_process_fork(__u64 *context) {
     if (child->pid != child->tgid)
         return 0;
 
-    /* The caller, rather than CLONE_PARENT's choice: it started the child and lent it its memory.
-     */
+    /* The caller, not CLONE_PARENT's choice: it started the child and lent it its memory. */
     __s32 ppid = task_number(parent->group_leader);
     if (shared.chosen_slots)
         inherit_sessions(ppid, child);
@@ -87,7 +86,7 @@ int on_process_fork(__u64 *context) {
     ForkRecord *record = ring_reserve_event(sizeof(*record));
     if (!record)
         return 0;
-    header_finish(&record->header, &identity, child, RECORD_FORK);
+    header_finish(&record->header, &identity, RECORD_FORK);
     record->forker_own_tid = task_own_number(parent);
     ring_submit(record, 0);
     return 0;
@@ -99,17 +98,47 @@ static __always_inline __s64 inode_mtime_ns(struct inode *inode) {
     struct inode___5_15 *plain = (void *)inode;
 
     if (bpf_core_field_exists(inode->i_mtime_sec))
-        return BPF_CORE_READ(inode, i_mtime_sec) * second_ns + BPF_CORE_READ(inode, i_mtime_nsec);
+        return inode->i_mtime_sec * second_ns + inode->i_mtime_nsec;
     if (bpf_core_field_exists(hidden->__i_mtime))
-        return BPF_CORE_READ(hidden, __i_mtime.tv_sec) * second_ns +
-               BPF_CORE_READ(hidden, __i_mtime.tv_nsec);
-    return BPF_CORE_READ(plain, i_mtime.tv_sec) * second_ns + BPF_CORE_READ(plain, i_mtime.tv_nsec);
+        return hidden->__i_mtime.tv_sec * second_ns + hidden->__i_mtime.tv_nsec;
+    return plain->i_mtime.tv_sec * second_ns + plain->i_mtime.tv_nsec;
 }
 
 static __always_inline int executable_is_new(const ExecutableKey *key) {
     __u8 seen = 1;
     return !bpf_map_lookup_elem(&executables, key) &&
            bpf_map_update_elem(&executables, key, &seen, BPF_NOEXIST) == 0;
+}
+
+/* Fills in all but the arguments. Returns whether the file is new. */
+__noinline int exec_describe(ExecRecord *record, const RecordHeader *identity) {
+    if (!record || !identity)
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    struct inode *inode = task->mm->exe_file->f_inode;
+    ExecutableKey file = {inode->i_ino, inode->i_size, inode_mtime_ns(inode),
+                          task->nsproxy->mnt_ns->ns.inum};
+
+    header_finish(&record->header, identity, RECORD_EXEC);
+    record->file_size_bytes = file.size_bytes;
+    record->file_mtime_ns = file.mtime_ns;
+    return record->file_is_new = executable_is_new(&file);
+}
+
+static __always_inline int exec_send(const RecordHeader *identity, __u64 from, __u64 size,
+                                     __u64 capacity) {
+    ExecRecord *record = ring_reserve_event(sizeof(*record) + capacity);
+    if (!record)
+        return 0;
+    __u64 copied = at_most(size, capacity);
+    if (bpf_probe_read_user(record->arguments, copied, (void *)from) < 0)
+        copied = 0;
+    record->arguments_size = copied;
+    record->arguments_truncated = copied < size;
+
+    /* A new file must be opened before it can be deleted or rebuilt. */
+    ring_submit(record, exec_describe(record, identity));
+    return 0;
 }
 
 SEC("tp_btf/sched_process_exec")
@@ -119,36 +148,12 @@ int on_process_exec(__u64 *context) {
     if (!identify_for_event(task, &identity))
         return 0;
 
-    struct mm_struct *mm = task->mm;
-    struct inode *inode = mm->exe_file->f_inode;
-    ExecutableKey file = {inode->i_ino, inode->i_size, inode_mtime_ns(inode),
-                          task->nsproxy->mnt_ns->ns.inum};
-
-    __u64 size = mm->arg_end - mm->arg_start, capacity = ARGUMENTS_SIZE_MAX;
-    do {
-        SIZE_CLASS(capacity, size, 128)
-        SIZE_CLASS(capacity, size, 512)
-        SIZE_CLASS(capacity, size, 2 * KIB)
-        SIZE_CLASS(capacity, size, 8 * KIB)
-    } while (0);
-
-    ExecRecord *record = ring_reserve_event(sizeof(*record) + capacity);
-    if (!record)
-        return 0;
-    header_finish(&record->header, &identity, task, RECORD_EXEC);
-    record->file_size_bytes = file.size_bytes;
-    record->file_mtime_ns = file.mtime_ns;
-
-    __u64 copied = at_most(size, capacity);
-    if (bpf_probe_read_user(record->arguments, copied, (void *)mm->arg_start) < 0)
-        copied = 0;
-    record->arguments_size = copied;
-    record->arguments_truncated = copied < size;
-
-    /* A new file must be opened before it can be deleted or rebuilt. */
-    record->file_is_new = executable_is_new(&file);
-    ring_submit(record, record->file_is_new);
-    return 0;
+    __u64 from = task->mm->arg_start, size = task->mm->arg_end - from;
+    SIZE_CLASS(size, 128, exec_send, &identity, from, size);
+    SIZE_CLASS(size, 512, exec_send, &identity, from, size);
+    SIZE_CLASS(size, 2 * KIB, exec_send, &identity, from, size);
+    SIZE_CLASS(size, 8 * KIB, exec_send, &identity, from, size);
+    return exec_send(&identity, from, size, ARGUMENTS_SIZE_MAX);
 }
 
 SEC("tp_btf/sched_process_exit")
@@ -169,7 +174,7 @@ int on_process_exit(__u64 *context) {
     ExitRecord *record = ring_reserve_event(sizeof(*record));
     if (!record)
         return 0;
-    header_finish(&record->header, &identity, task, RECORD_EXIT);
+    header_finish(&record->header, &identity, RECORD_EXIT);
     record->wait_status =
         signal->flags & SIGNAL_GROUP_EXIT ? signal->group_exit_code : leader->exit_code;
     record->waiter_tid = wait.tid;

@@ -6,18 +6,23 @@
 
 /* A copy begins and ends on this boundary, so that no chunk of it spans two pages. */
 #define CHUNK_SIZE 512UL
-/* A top further away than this belongs to another stack: this one is a coroutine's or a signal's.
- */
+/* Every size class is a multiple of this. */
+#define BLOCK_SIZE (2 * KIB)
+/* A top further away than this is another stack's: this one is a coroutine's or a signal's. */
 #define STACK_SIZE_PLAUSIBLE (256 * KIB * KIB)
 /* What is copied of such a stack. */
 #define UNKNOWN_STACK_SIZE (32 * KIB)
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, struct pt_regs);
-} user_registers SEC(".maps");
+typedef struct Block {
+    __u8 chunks[BLOCK_SIZE / CHUNK_SIZE][CHUNK_SIZE];
+} Block;
+
+/* What is known of a sample before there is room for it. */
+typedef struct SamplePlan {
+    RecordHeader identity;
+    __u64 cookie, copy_address;
+    __u32 weight, flags;
+} SamplePlan;
 
 /* How many samples the next one stands for. As the ring fills, one in N is kept at random, which
  * leaves totals unbiased. 0 past three quarters: the rest is for process records. */
@@ -26,9 +31,14 @@ static __always_inline __u32 sample_weight(void) {
     return fill < 8 ? 1 : fill < 12 ? 2U << (fill - 8) * 2 : 0;
 }
 
-static __always_inline int has_user_stack(struct task_struct *task) {
-    /* In exec the registers are of one image and the memory of another. */
-    return !(task->flags & (PF_EXITING | PF_KTHREAD | PF_IO_WORKER)) && task->mm &&
+static __always_inline struct pt_regs *user_registers(struct task_struct *task) {
+    return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+/* In exec the registers are of one image and the memory of another. The threads that io_uring and
+ * vhost add to a process have no stack pointer. */
+static __always_inline int has_user_stack(struct task_struct *task, __u64 sp) {
+    return !(task->flags & (PF_EXITING | PF_KTHREAD)) && task->mm && sp != 0 &&
            !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 }
 
@@ -41,107 +51,109 @@ static __always_inline __u64 live_stack_size(struct task_struct *task, __u64 sp,
     return (sp + distance - from + CHUNK_SIZE) & ~(CHUNK_SIZE - 1);
 }
 
-static __always_inline __u64 sample_capacity(__u64 size) {
-    __u64 capacity = STACK_COPY_SIZE_MAX;
-    do {
-        SIZE_CLASS(capacity, size, 1 * KIB)
-        SIZE_CLASS(capacity, size, 2 * KIB)
-        SIZE_CLASS(capacity, size, 4 * KIB)
-        SIZE_CLASS(capacity, size, 6 * KIB)
-        SIZE_CLASS(capacity, size, 10 * KIB)
-        SIZE_CLASS(capacity, size, 16 * KIB)
-        SIZE_CLASS(capacity, size, 32 * KIB)
-        SIZE_CLASS(capacity, size, 48 * KIB)
-        SIZE_CLASS(capacity, size, 80 * KIB)
-    } while (0);
-    return capacity;
+/* Reads @block, which is @at bytes into the copy, in chunks. Those that fail become zeroes. */
+__noinline int copy_block(const SampleRecord *record, Block *block, __u64 at) {
+    if (!record || !block)
+        return 0;
+    for (__u64 i = 0; i < BLOCK_SIZE / CHUNK_SIZE && at < record->user_size; i++, at += CHUNK_SIZE)
+        bpf_probe_read_user(block->chunks[i], CHUNK_SIZE, (void *)(record->copy_address + at));
+    return 0;
 }
 
-/* One untouched page, as under a large unused buffer, fails the whole read: then go in chunks. */
-static __always_inline void copy_stack(SampleRecord *record, __u64 size, __u64 capacity) {
-    __u64 from = record->copy_address;
-    if (bpf_probe_read_user(record->user, size, (void *)from) == 0)
-        return;
-
-    record->flags |= SAMPLE_HOLES;
-    for (__u64 at = 0; at < capacity; at += CHUNK_SIZE) {
-        /* Read anew each time, or the verifier would tell the iterations apart by its bounds. */
-        if (at >= *(volatile __u32 *)&record->user_size)
-            break;
-        bpf_probe_read_user(record->user + at, CHUNK_SIZE, (void *)(from + at));
-    }
-}
-
-static __always_inline void count_lost(__u64 slot, __u64 weight) {
-    __sync_fetch_and_add(&shared.lost_samples[slot % SLOT_COUNT], weight);
-}
-
-SEC("perf_event")
-int on_sample(struct pt_regs *context) {
+/* Fills in all but the copy of the stack. @user is the start of record->user. */
+__noinline int sample_describe(struct bpf_perf_event_data *context, const SamplePlan *plan,
+                               SampleRecord *record, Block *user) {
+    if (!plan || !record || !user)
+        return 0;
     struct task_struct *task = bpf_get_current_task_btf();
-    if (task->pid == 0) /* idle */
-        return 0;
-
-    __u64 cookie = bpf_get_attach_cookie(context), slot = cookie % SLOT_COUNT;
-    RecordHeader identity = {0};
-    Visibility visibility = identify(task, &identity);
-    if (visibility == TASK_UNJUDGED)
-        count_lost(slot, 1);
-    if (visibility != TASK_VISIBLE || (slot != SLOT_HISTORY && !(identity.slots >> slot & 1)))
-        return 0;
-
-    __u32 weight = sample_weight();
-    if (weight == 0) {
-        count_lost(slot, 1);
-        return 0;
-    }
-    if (weight > 1 && (bpf_get_prandom_u32() & (weight - 1)))
-        return 0;
-
-    /* Not on the stack, which cgroup_judge() needs. */
-    __u32 zero = 0;
-    struct pt_regs *user = bpf_map_lookup_elem(&user_registers, &zero);
-    if (!user)
-        return 0;
-    __u64 from = 0, size = 0;
-    __u8 flags = 0;
-    if (has_user_stack(task)) {
-        flags = shared.copy_stacks ? SAMPLE_COPY : SAMPLE_CALLCHAIN;
-        bpf_probe_read_kernel(user, sizeof(*user), (void *)bpf_task_pt_regs(task));
-        from = (user->sp - ARCH_RED_ZONE_SIZE) & ~(CHUNK_SIZE - 1);
-        if (flags == SAMPLE_COPY)
-            size = live_stack_size(task, user->sp, from);
-    }
-
-    __u64 capacity = sample_capacity(size);
-    SampleRecord *record = bpf_ringbuf_reserve(&ring, sizeof(*record) + capacity, 0);
-    if (!record) {
-        count_lost(slot, weight);
-        return 0;
-    }
-
-    header_finish(&record->header, &identity, task, RECORD_SAMPLE);
-    record->cookie = cookie;
-    record->tid = task->pid == task->tgid ? identity.pid : task_number(task);
-    record->weight = weight;
-    record->flags = flags ? flags | arch_save_registers(record->registers, user) : 0;
-    record->copy_address = from;
+    header_finish(&record->header, &plan->identity, RECORD_SAMPLE);
+    record->cookie = plan->cookie;
+    record->tid = task->pid == task->tgid ? plan->identity.pid : task_number(task);
+    record->weight = plan->weight;
+    record->flags = plan->flags;
+    record->copy_address = plan->copy_address;
     bpf_get_current_comm(record->thread, sizeof(record->thread));
+    __builtin_memset(record->code, 0, sizeof(record->code));
 
     long kernel_size = 0;
-    if (arch_in_kernel(context))
+    if (arch_in_kernel(&context->interrupted))
         kernel_size = bpf_get_stack(context, record->kernel, sizeof(record->kernel), 0);
     record->kernel_depth = kernel_size > 0 ? kernel_size / sizeof(__u64) : 0;
+    if (plan->flags == 0)
+        return 0;
 
-    record->user_size = size = at_most(size, capacity);
-    if (flags == SAMPLE_COPY) {
-        bpf_probe_read_user(record->code, sizeof(record->code), (void *)user->ip);
-        copy_stack(record, size, capacity);
-    } else if (flags == SAMPLE_CALLCHAIN) {
-        long chain_size =
-            bpf_get_stack(context, record->user, sizeof(record->kernel), BPF_F_USER_STACK);
+    struct pt_regs registers;
+    bpf_probe_read_kernel(&registers, sizeof(registers), user_registers(task));
+    record->flags |= arch_save_registers(record->registers, &registers);
+    if (plan->flags == SAMPLE_COPY) {
+        bpf_probe_read_user(record->code, sizeof(record->code), (void *)registers.ip);
+    } else {
+        long chain_size = bpf_get_stack(context, user, sizeof(record->kernel), BPF_F_USER_STACK);
         record->user_size = chain_size > 0 ? chain_size : 0;
+    }
+    return 0;
+}
+
+static __always_inline void count_lost(__u64 cookie, __u64 weight) {
+    __sync_fetch_and_add(&shared.lost_samples[cookie % SLOT_COUNT], weight);
+}
+
+static __always_inline int sample_send(struct bpf_perf_event_data *context, const SamplePlan *plan,
+                                       __u64 size, __u64 capacity) {
+    SampleRecord *record = bpf_ringbuf_reserve(&ring, sizeof(*record) + capacity, 0);
+    if (!record) {
+        count_lost(plan->cookie, plan->weight);
+        return 0;
+    }
+    record->user_size = size = at_most(size, capacity);
+    sample_describe(context, plan, record, (Block *)record->user);
+
+    /* One untouched page, as under a large unused buffer, fails the whole read. */
+    if (size > 0 && bpf_probe_read_user(record->user, size, (void *)plan->copy_address) < 0) {
+        record->flags |= SAMPLE_HOLES;
+#pragma nounroll
+        for (__u64 at = 0; at < capacity; at += BLOCK_SIZE)
+            copy_block(record, (Block *)(record->user + at), at);
     }
     ring_submit(record, 0);
     return 0;
+}
+
+SEC("perf_event")
+int on_sample(struct bpf_perf_event_data *context) {
+    struct task_struct *task = bpf_get_current_task_btf();
+    if (task->pid == 0) /* idle, which only cpu-clock can be told to leave out */
+        return 0;
+
+    SamplePlan plan = {.cookie = bpf_get_attach_cookie(context)};
+    __u64 slot = plan.cookie % SLOT_COUNT;
+    Visibility visibility = identify(task, &plan.identity);
+    if (visibility == TASK_UNJUDGED)
+        count_lost(plan.cookie, 1);
+    if (visibility != TASK_VISIBLE || (slot != SLOT_HISTORY && !(plan.identity.slots >> slot & 1)))
+        return 0;
+
+    plan.weight = sample_weight();
+    if (plan.weight == 0) {
+        count_lost(plan.cookie, 1);
+        return 0;
+    }
+    if (plan.weight > 1 && (bpf_get_prandom_u32() & (plan.weight - 1)))
+        return 0;
+
+    __u64 sp = user_registers(task)->sp;
+    plan.copy_address = (sp - ARCH_RED_ZONE_SIZE) & ~(CHUNK_SIZE - 1);
+    if (has_user_stack(task, sp))
+        plan.flags = shared.copy_stacks ? SAMPLE_COPY : SAMPLE_CALLCHAIN;
+    __u64 size = plan.flags == SAMPLE_COPY ? live_stack_size(task, sp, plan.copy_address) : 0;
+
+    SIZE_CLASS(size, 2 * KIB, sample_send, context, &plan, size);
+    SIZE_CLASS(size, 4 * KIB, sample_send, context, &plan, size);
+    SIZE_CLASS(size, 6 * KIB, sample_send, context, &plan, size);
+    SIZE_CLASS(size, 10 * KIB, sample_send, context, &plan, size);
+    SIZE_CLASS(size, 16 * KIB, sample_send, context, &plan, size);
+    SIZE_CLASS(size, 32 * KIB, sample_send, context, &plan, size);
+    SIZE_CLASS(size, 48 * KIB, sample_send, context, &plan, size);
+    SIZE_CLASS(size, 80 * KIB, sample_send, context, &plan, size);
+    return sample_send(context, &plan, size, STACK_COPY_SIZE_MAX);
 }

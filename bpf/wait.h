@@ -52,9 +52,7 @@ int on_process_wait(__u64 *context) {
 }
 
 /* The kernel's id of the thread whose wait, at @options_address, blocks until the process at
- * @leader_address ends; else 0. It is global so as to be verified once, not for each turn of a
- * loop.
- */
+ * @leader_address ends; else 0. */
 __noinline int wait_blocked_thread(__u64 options_address, __u64 leader_address) {
     struct wait_opts *options = (void *)options_address;
     struct task_struct *leader = (void *)leader_address;
@@ -82,7 +80,7 @@ __noinline int wait_blocked_thread(__u64 options_address, __u64 leader_address) 
     return BPF_CORE_READ(thread, pid);
 }
 
-/* The wait that the exit of @task's process ends; all zeroes if there is none. */
+/* The wait that the exit of @task's process ends; its tid is 0 if there is none. */
 static __always_inline Wait wait_take(struct task_struct *task) {
     /* Read as a plain number, which is all that a global function may be passed. */
     struct task_struct *leader = BPF_CORE_READ(task, group_leader);
@@ -101,7 +99,9 @@ static __always_inline Wait wait_take(struct task_struct *task) {
     Wait *known = key ? bpf_map_lookup_elem(&waits, &key) : NULL;
     if (!known)
         return (Wait){0};
-    /* Of children that end together, only the one that removes the entry gets the wait. */
-    Wait wait = *known;
-    return bpf_map_delete_elem(&waits, &key) == 0 ? wait : (Wait){0};
+    /* Of children that end together, only the first gets the wait. The entry stays for the next
+     * one, which is cheaper than making it again. */
+    Wait wait = {.since_ns = known->since_ns};
+    wait.tid = __sync_lock_test_and_set(&known->tid, 0);
+    return wait;
 }

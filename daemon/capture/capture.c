@@ -54,6 +54,12 @@ static size_t ring_size_for_host(void) {
 }
 
 int capture_new(Capture **ret, Error *error) {
+    char self[16] = "";
+    if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || strtol(self, NULL, 10) != getpid())
+        return error_with_cure(error, -ESRCH,
+                               "Mount its own there, as `unshare --mount-proc` does.",
+                               "/proc is not that of profd's PID namespace");
+
     _cleanup_(capture_freep) Capture *capture = NEW(Capture);
     capture->marks_fd = -1;
     capture->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -102,12 +108,6 @@ void capture_free(Capture *capture) {
 }
 
 int capture_begin(Capture *capture, Error *error) {
-    char self[16] = "";
-    if (readlink("/proc/self", self, sizeof(self) - 1) < 0 || strtol(self, NULL, 10) != getpid())
-        return error_with_cure(error, -ESRCH,
-                               "Mount its own there, as `unshare --mount-proc` does.",
-                               "/proc is not that of profd's PID namespace");
-
     capture_find_all(capture);
     return probes_attach(capture->probes, error);
 }

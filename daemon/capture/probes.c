@@ -3,10 +3,16 @@
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "base/host.h"
 #include "base/io.h"
+#include "capture/kernel-btf.h"
 #include "profd.skel.h"
+
+/* Before Linux 6.16 each CPU hoards this many free entries of an LRU map, which then forgets
+ * entries in use long before it is full. */
+#define LRU_HOARD_PER_CPU 128
 
 struct Probes {
     struct profd_bpf *skeleton;
@@ -29,6 +35,16 @@ static int explain_failure(int code, const char *step, Error *error) {
         "cannot %s the BPF programs: %s", step, strerror(-code));
 }
 
+static void size_maps(struct profd_bpf *skeleton, size_t ring_size_bytes) {
+    skeleton->rodata->ring_size_bytes = ring_size_bytes;
+    bpf_map__set_max_entries(skeleton->maps.ring, ring_size_bytes);
+
+    uint32_t hoarded = MAX(libbpf_num_possible_cpus(), 0) * LRU_HOARD_PER_CPU;
+    for (struct bpf_map *map = NULL; (map = bpf_object__next_map(skeleton->obj, map));)
+        if (bpf_map__type(map) == BPF_MAP_TYPE_LRU_HASH)
+            bpf_map__set_max_entries(map, bpf_map__max_entries(map) + hoarded);
+}
+
 static int probes_load(Probes *probes, size_t ring_size_bytes, Error *error) {
     if (!host_has_btf())
         return error_with_cure(error, -ENOENT,
@@ -37,13 +53,20 @@ static int probes_load(Probes *probes, size_t ring_size_bytes, Error *error) {
                                "the kernel has no BTF: /sys/kernel/btf/vmlinux is missing");
 
     libbpf_set_print(print_libbpf);
-    struct profd_bpf *skeleton = probes->skeleton = profd_bpf__open();
+    /* libbpf wants the path of the types at the open, and reads them at the load. */
+    _cleanup_close_ int types_fd = memfd_create("kernel-btf", MFD_CLOEXEC);
+    if (types_fd < 0)
+        return explain_failure(-errno, "open", error);
+    _cleanup_free_ char *types_path = xasprintf("/proc/self/fd/%d", types_fd);
+    LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = types_path);
+    struct profd_bpf *skeleton = probes->skeleton = profd_bpf__open_opts(&options);
     if (!skeleton)
         return explain_failure(-errno, "open", error);
-    skeleton->rodata->ring_size_bytes = ring_size_bytes;
-    bpf_map__set_max_entries(skeleton->maps.ring, ring_size_bytes);
+    size_maps(skeleton, ring_size_bytes);
 
-    int r = profd_bpf__load(skeleton);
+    int r = kernel_btf_write(bpf_object__btf(skeleton->obj), types_fd);
+    if (r >= 0)
+        r = profd_bpf__load(skeleton);
     if (r < 0)
         return explain_failure(r, "load", error);
 
