@@ -2,16 +2,17 @@
 
 #include <fcntl.h>
 #include <signal.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 #include "base/io.h"
+#include "export/gzip.h"
 #include "export/target.h"
 #include "export/temporary.h"
 
 #define BUFFER_BYTES (256 * KIB)
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16) /* 16 asks for a gzip header */
-#define GZIP_MEMORY_LEVEL 8               /* zlib's default */
+/* The disk is set to work after this much, so that little is left to wait for at the end. */
+#define WRITEBACK_BYTES (16 * MIB)
+/* A file keeps only this much of its end in the page cache, which the host has other uses for. */
+#define CACHED_BYTES (128 * MIB)
 
 struct Outfile {
     const char *path;
@@ -20,39 +21,38 @@ struct Outfile {
     int fd;    /* the target's or the temporary's */
     int error; /* of the first write that failed; later ones are skipped */
     FILE *stream;
-    bool compressed;
-    z_stream gzip;
+    Gzip *gzip; /* or NULL */
+    off_t size_bytes, written_back_bytes;
     sighandler_t size_handler;
     char buffer[BUFFER_BYTES];
-    uint8_t deflated[BUFFER_BYTES];
 };
 
-static void write_plain(Outfile *file, const void *data, size_t size) {
-    if (file->error >= 0)
-        file->error = io_write_all(file->fd, data, size);
+/* Both are hints that wait for nothing; the final fsync() reports any error. */
+static void write_back(Outfile *file) {
+    off_t since = TAKE_VALUE(file->written_back_bytes, file->size_bytes);
+    (void)sync_file_range(file->fd, since, 0, SYNC_FILE_RANGE_WRITE);
+    if (file->size_bytes > (off_t)CACHED_BYTES)
+        (void)posix_fadvise(file->fd, 0, file->size_bytes - (off_t)CACHED_BYTES,
+                            POSIX_FADV_DONTNEED);
 }
 
-static void write_compressed(Outfile *file, const void *data, size_t size, int flush) {
-    z_stream *gzip = &file->gzip;
-    gzip->next_in = data;
-    gzip->avail_in = size;
-    while (file->error >= 0) {
-        gzip->next_out = file->deflated;
-        gzip->avail_out = sizeof(file->deflated);
-        deflate(gzip, flush);
-        write_plain(file, file->deflated, sizeof(file->deflated) - gzip->avail_out);
-        if (gzip->avail_out > 0)
-            break;
-    }
+static void write_plain(void *userdata, const void *data, size_t size) {
+    Outfile *file = userdata;
+    if (file->error < 0)
+        return;
+    file->error = io_write_all(file->fd, data, size);
+    file->size_bytes += (off_t)size;
+    if (file->target.kind == TARGET_FILE &&
+        file->size_bytes - file->written_back_bytes >= (off_t)WRITEBACK_BYTES)
+        write_back(file);
 }
 
 static ssize_t on_write(void *cookie, const char *data, size_t size) {
     Outfile *file = cookie;
-    if (!file->compressed)
-        write_plain(file, data, size);
+    if (file->gzip && file->error >= 0)
+        gzip_write(file->gzip, data, size);
     else
-        for (size_t at = 0; at < size; at += BUFFER_BYTES)
-            write_compressed(file, data + at, MIN(size - at, BUFFER_BYTES), Z_NO_FLUSH);
+        write_plain(file, data, size);
     return (ssize_t)size;
 }
 
@@ -77,13 +77,8 @@ static int open_target(Outfile *file) {
 }
 
 static int open_stream(Outfile *file) {
-    /* The fastest level: the others take several times as long as the export itself. */
-    if (endswith(file->path, ".gz")) {
-        if (deflateInit2(&file->gzip, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
-                         Z_DEFAULT_STRATEGY) != Z_OK)
-            return -ENOMEM;
-        file->compressed = true;
-    }
+    if (endswith(file->path, ".gz"))
+        file->gzip = gzip_new(write_plain, file);
     file->stream = fopencookie(file, "w", (cookie_io_functions_t){.write = on_write});
     if (!file->stream)
         return -ENOMEM;
@@ -116,8 +111,7 @@ void outfile_free(Outfile *file) {
     file->error = -ECANCELED;
     if (file->stream)
         fclose(file->stream);
-    if (file->compressed)
-        deflateEnd(&file->gzip);
+    gzip_free(file->gzip);
     temporary_done(&file->temporary);
     close(file->target.fd);
     signal(SIGXFSZ, file->size_handler);
@@ -139,8 +133,8 @@ static int keep_file(Outfile *file) {
 
 int outfile_finish(Outfile *file, Error *error) {
     fflush(file->stream);
-    if (file->compressed)
-        write_compressed(file, NULL, 0, Z_FINISH);
+    if (file->gzip && gzip_finish(file->gzip) < 0)
+        file->error = -ENOMEM;
     if (file->error >= 0 && file->target.kind == TARGET_FILE)
         file->error = keep_file(file);
     return file->error < 0 ? target_fail(file->path, file->error, error) : 0;

@@ -118,6 +118,29 @@ static void gz_compresses(_unused_ void **state) {
     assert_string_equal(text, FOLDED);
 }
 
+/* Around the ends of a chunk and of the ring of them; some is noise, which deflate cannot shrink.
+ */
+static void gz_of_many_chunks_reads_back(_unused_ void **state) {
+    static const size_t sizes[] = {0, MIB - 1, MIB, 7 * MIB + 1};
+    _cleanup_free_ char *data = xcalloc(8, MIB), *back = xcalloc(8, MIB);
+    unsigned seed = 1;
+    for (size_t i = 0; i < 8 * MIB; i++)
+        data[i] = (char)(i / MIB % 4 == 0 ? (size_t)rand_r(&seed) : i / 1000);
+
+    for (size_t i = 0; i < ELEMENTSOF(sizes); i++) {
+        _cleanup_(outfile_freep) Outfile *out = NULL;
+        assert_int_equal(outfile_open("out.gz", &out, NULL), 0);
+        fwrite(data, 1, sizes[i], outfile_stream(out));
+        assert_int_equal(outfile_finish(out, NULL), 0);
+
+        gzFile file = gzopen("out.gz", "r");
+        assert_int_equal(gzread(file, back, 8 * MIB), sizes[i]);
+        assert_false(gzdirect(file));
+        assert_int_equal(gzclose(file), Z_OK);
+        assert_true(memcmp(back, data, sizes[i]) == 0);
+    }
+}
+
 static void programs_and_impossible_paths_are_refused(_unused_ void **state) {
     put("elf", "\177ELF", 0600);
     put("script", "#!/bin/sh", 0600);
@@ -220,6 +243,7 @@ int main(void) {
         cmocka_unit_test(the_name_chooses_the_format),
         TEST(a_file_is_replaced_and_private),
         TEST(gz_compresses),
+        TEST(gz_of_many_chunks_reads_back),
         TEST(programs_and_impossible_paths_are_refused),
         TEST(a_database_is_refused_but_a_snapshot_replaced),
         TEST(a_link_is_replaced_and_not_followed),
