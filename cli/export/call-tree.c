@@ -29,7 +29,7 @@ static void add_function(const CallPlace *place, void *userdata) {
         .kernel = place->object->kind == OBJECT_KERNEL,
         .mark = place->mark,
     };
-    uint64_t key = (uint64_t)function.object << 32 | function.name;
+    uint64_t key = profile_pair(function.object, function.name);
     uint64_t found = map_get(&tree->known_functions, key);
     if (found == 0) {
         found = ARRAY_PUSH(tree->functions, function) + 1;
@@ -42,7 +42,7 @@ static void add_function(const CallPlace *place, void *userdata) {
 }
 
 static uint32_t add_node(CallTree *tree, CallTreeNode node) {
-    uint64_t key = (uint64_t)node.parent << 32 | node.function;
+    uint64_t key = profile_pair(node.parent, node.function);
     /* The map folds a key's halves together, and these two counters would often cancel out. */
     key *= UINT64_C(0xff51afd7ed558ccd);
     uint64_t found = map_get(&tree->known_nodes, key);

@@ -61,10 +61,6 @@ typedef struct Callgrind {
     Map ids[NAME_KIND_COUNT]; /* from a label to its number in the file */
 } Callgrind;
 
-static uint64_t pair(uint32_t high, uint32_t low) {
-    return (uint64_t)high << 32 | low;
-}
-
 /* Readers strip a leading space, and take a leading "(1)" for a name's number. */
 static void append_harmless(Buffer *text, const char *name) {
     if (name[0] == ' ' || (name[0] == '(' && isdigit((uint8_t)name[1])))
@@ -84,7 +80,7 @@ static uint32_t path_label(Callgrind *graph, StringId path) {
 
 static uint32_t distinct_name(Callgrind *graph, const CallPlace *place, uint32_t file) {
     uint32_t name = graph->labels.of_place[place->index];
-    for (bool numbered = false; map_get(&graph->taken, pair(file, name)); numbered = true) {
+    for (bool numbered = false; map_get(&graph->taken, profile_pair(file, name)); numbered = true) {
         _cleanup_array_ Buffer text = {0};
         buffer_puts(&text, labels_text(&graph->labels, name));
         if (numbered)
@@ -96,7 +92,7 @@ static uint32_t distinct_name(Callgrind *graph, const CallPlace *place, uint32_t
         }
         name = profile_intern(graph->labels.texts, text.items);
     }
-    map_put(&graph->taken, pair(file, name), 1);
+    map_put(&graph->taken, profile_pair(file, name), 1);
     return name;
 }
 
@@ -105,13 +101,14 @@ static void note_files(Callgrind *graph) {
         const ProfileFrame *frame = &graph->profile->frames.items[i];
         const ProfileLine *line = profile_own_line(graph->profile, frame);
         if (line->file)
-            map_put(&graph->with_file, pair(frame->object, line->function), i + 1);
+            map_put(&graph->with_file, profile_pair(frame->object, line->function), i + 1);
     }
 }
 
 /* An address with no line takes its function's file, or the function would be listed twice. */
 static StringId place_file(const Callgrind *graph, const CallPlace *place) {
-    uint64_t found = map_get(&graph->with_file, pair(place->frame->object, place->line->function));
+    uint64_t found =
+        map_get(&graph->with_file, profile_pair(place->frame->object, place->line->function));
     if (place->line->file || place->mark || found == 0)
         return place->line->file;
     const ProfileFrame *other = &graph->profile->frames.items[found - 1];
@@ -121,13 +118,14 @@ static StringId place_file(const Callgrind *graph, const CallPlace *place) {
 
 static uint32_t find_function(Callgrind *graph, const CallPlace *place) {
     StringId path = place_file(graph, place);
-    uint64_t source_key = pair(path, graph->labels.of_place[place->index]);
+    uint64_t source_key = profile_pair(path, graph->labels.of_place[place->index]);
     uint64_t source = map_get(&graph->sources, source_key);
     if (source == 0) {
         source = graph->sources.n + 1;
         map_put(&graph->sources, source_key, source);
     }
-    uint64_t key = pair(place->object->path, source), found = map_get(&graph->by_source, key);
+    uint64_t key = profile_pair(place->object->path, source),
+             found = map_get(&graph->by_source, key);
     if (found)
         return found - 1;
 
@@ -151,12 +149,12 @@ static void add_place(const CallPlace *place, void *userdata) {
 }
 
 static uint32_t find_cost(Callgrind *graph, uint32_t place, uint32_t callee) {
-    uint64_t found = map_get(&graph->by_edge, pair(place, callee));
+    uint64_t found = map_get(&graph->by_edge, profile_pair(place, callee));
     if (found == 0) {
         const Position *position = &graph->positions[place];
         Cost cost = {position->function, place, callee, position->rank, 0, 0};
         found = ARRAY_PUSH(graph->costs, cost) + 1;
-        map_put(&graph->by_edge, pair(place, callee), found);
+        map_put(&graph->by_edge, profile_pair(place, callee), found);
     }
     return found - 1;
 }

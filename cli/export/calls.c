@@ -2,9 +2,7 @@
 
 #include "base/map.h"
 #include "profile/name.h"
-
-/* How far ahead of a walk in order the frames, which lie as they were loaded, are fetched. */
-#define PREFETCH_STACKS 8
+#include "profile/prefetch.h"
 
 static const uint32_t *frames_end(const Profile *profile, const ProfileStack *stack) {
     return stack->depth > 0 ? profile->stack_frames.items + stack->first + stack->depth : NULL;
@@ -22,37 +20,58 @@ static uint32_t shared_frames(const CallWalk *walk, const ProfileStack *stack) {
     return n;
 }
 
+static uint32_t call_of(const CallWalk *walk, uint32_t place) {
+    return walk->labels ? walk->labels[place] : place;
+}
+
+/* Unlike the frames themselves, this table stays in the processor's cache. */
+static void find_sole_calls(CallWalk *walk) {
+    const Profile *profile = walk->profile;
+    walk->sole_calls = xcalloc(profile->frames.n, sizeof(*walk->sole_calls));
+    for (size_t i = 0; i < profile->frames.n; i++) {
+        const ProfileFrame *frame = &profile->frames.items[i];
+        walk->sole_calls[i] = frame->n_lines == 1 ? call_of(walk, frame->first_line) : PROFILE_NONE;
+    }
+}
+
+static void add_calls(CallWalk *walk, uint32_t index) {
+    if (walk->sole_calls[index] != PROFILE_NONE) {
+        ARRAY_PUSH(walk->calls, walk->sole_calls[index]);
+        return;
+    }
+    const ProfileFrame *frame = &walk->profile->frames.items[index];
+    for (uint32_t line = frame->n_lines; line-- > 0;)
+        ARRAY_PUSH(walk->calls, call_of(walk, frame->first_line + line));
+}
+
 size_t call_walk_to(CallWalk *walk, uint32_t stack) {
     const Profile *profile = walk->profile;
     const ProfileStack *entry = &profile->stacks.items[stack];
-    if (stack + PREFETCH_STACKS < profile->stacks.n && entry[PREFETCH_STACKS].depth > 0) {
-        __builtin_prefetch(profile->stack_frames.items + entry[PREFETCH_STACKS].first);
-        __builtin_prefetch(frames_end(profile, entry + PREFETCH_STACKS) - 1);
-    }
+    if (!walk->sole_calls)
+        find_sole_calls(walk);
+    if (walk->stack && entry > walk->stack && entry < walk->stack + PREFETCH_STEPS)
+        prefetch_frames(profile, stack + PREFETCH_STEPS);
 
     Calls *calls = &walk->calls;
     walk->ends.n = shared_frames(walk, entry);
     walk->stack = entry;
     size_t kept = calls->n = walk->ends.n > 0 ? walk->ends.items[walk->ends.n - 1] : 0;
     if (kept == 0 && stack_end_is_cut(entry->end))
-        ARRAY_PUSH(*calls, calls_mark(profile, CALL_TRUNCATED));
+        ARRAY_PUSH(*calls, call_of(walk, calls_mark(profile, CALL_TRUNCATED)));
     else if (entry->depth == 0)
-        ARRAY_PUSH(*calls, calls_mark(profile, CALL_NO_STACK));
+        ARRAY_PUSH(*calls, call_of(walk, calls_mark(profile, CALL_NO_STACK)));
 
     for (size_t i = entry->first + entry->depth - walk->ends.n; i-- > entry->first;) {
-        const ProfileFrame *frame = &profile->frames.items[profile->stack_frames.items[i]];
-        for (uint32_t line = frame->n_lines; line-- > 0;)
-            ARRAY_PUSH(*calls, frame->first_line + line);
+        add_calls(walk, profile->stack_frames.items[i]);
         ARRAY_PUSH(walk->ends, calls->n);
     }
-    for (size_t i = kept; walk->labels && i < calls->n; i++)
-        calls->items[i] = walk->labels[calls->items[i]];
     return kept;
 }
 
 void call_walk_done(CallWalk *walk) {
     ARRAY_FREE(walk->calls);
     ARRAY_FREE(walk->ends);
+    free(TAKE_PTR(walk->sole_calls));
 }
 
 void calls_visit_places(const Profile *profile, CallVisitor visit, void *userdata) {
@@ -93,7 +112,7 @@ typedef struct Labeller {
 
 static void label_place(const CallPlace *place, void *userdata) {
     Labeller *labeller = userdata;
-    uint64_t key = (uint64_t)place->frame->object << 32 | place->line->function;
+    uint64_t key = profile_pair(place->frame->object, place->line->function);
     uint64_t found = place->mark ? 0 : map_get(&labeller->known, key);
     if (found == 0) {
         labeller->text.n = 0;

@@ -32,7 +32,8 @@ typedef struct CallWalk {
     const uint32_t *labels; /* by place: what @calls holds instead of places; or NULL */
     Calls calls;            /* of the current stack: at least one */
     const ProfileStack *stack;
-    Calls ends; /* by frame, outermost first: the number of calls up to its last */
+    Calls ends;           /* by frame, outermost first: the number of calls up to its last */
+    uint32_t *sole_calls; /* by frame; PROFILE_NONE where functions are inlined */
 } CallWalk;
 
 /* Returns how many of the first calls were left as they were. */

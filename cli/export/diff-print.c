@@ -7,10 +7,6 @@
 
 static const char *const SIDE_KEYS[DIFF_SIDES] = {"a", "b"};
 
-static size_t rows_to_print(const Diff *diff) {
-    return MIN(diff->options.limit ?: SIZE_MAX, diff->rows.n);
-}
-
 static UnitsText value_text(DiffNormalize normalize, double value) {
     if (normalize == DIFF_SHARE)
         return summary_percent(value, 1);
@@ -44,7 +40,7 @@ static void write_table(FILE *out, const Diff *diff) {
     };
     _cleanup_(grid_freep) Grid *grid =
         grid_new(columns, ELEMENTSOF(columns), options->columns, options->color);
-    for (size_t i = 0; i < rows_to_print(diff); i++)
+    for (size_t i = 0; i < top_rows_to_print(&diff->options, diff->rows.n); i++)
         add_row(grid, diff, &diff->rows.items[i]);
     fputc('\n', out);
     grid_write(grid, out);
@@ -113,7 +109,7 @@ void diff_write_json(FILE *out, const Diff *diff, const char *const *names) {
     json_string(&json, "normalize", diff_normalize_name(diff->normalize));
     json_bool(&json, "inclusive", diff->options.inclusive);
     json_array_begin(&json, "rows");
-    for (size_t i = 0; i < rows_to_print(diff); i++)
+    for (size_t i = 0; i < top_rows_to_print(&diff->options, diff->rows.n); i++)
         write_json_row(&json, &diff->rows.items[i]);
     json_array_end(&json);
     json_object_end(&json);

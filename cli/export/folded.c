@@ -1,8 +1,5 @@
 /* Folded stacks: "comm;outermost;...;innermost COUNT", one line for each distinct text, in the
  * order of their first stacks. */
-#include <sys/random.h>
-#include <xxhash.h>
-
 #include "base/map.h"
 #include "base/text.h"
 #include "export/calls.h"
@@ -21,7 +18,6 @@ typedef struct Folded {
     Labels labels;
     ARRAY(Line) lines;
     Map by_hash; /* to an index in @lines + 1; after a collision, under the next key */
-    uint64_t seed;
     CallWalk walk, other;
 } Folded;
 
@@ -64,8 +60,8 @@ static bool reads_the_same(Folded *folded, uint32_t stack) {
 static Line *find_line(Folded *folded, uint32_t comm, uint32_t stack) {
     const Calls *calls = &folded->walk.calls;
     call_walk_to(&folded->walk, stack);
-    uint64_t key =
-        XXH3_64bits_withSeed(calls->items, calls->n * sizeof(*calls->items), folded->seed + comm);
+    uint64_t key = profile_hash(folded->profile, calls->items, calls->n * sizeof(*calls->items)) +
+                   profile_pair(comm, 0);
     for (uint64_t found; (found = map_get(&folded->by_hash, key)); key++) {
         Line *line = &folded->lines.items[found - 1];
         if (line->comm == comm && (line->stack == stack || reads_the_same(folded, line->stack)))
@@ -118,8 +114,6 @@ static void write_lines(FILE *out, Folded *folded) {
 void folded_write(FILE *out, const Profile *profile, _unused_ const ExportOptions *options) {
     Folded folded = {.profile = profile, .labels = labels_make(profile, name_place)};
     folded.walk = folded.other = (CallWalk){.profile = profile, .labels = folded.labels.of_place};
-    if (getrandom(&folded.seed, sizeof(folded.seed), GRND_NONBLOCK) < 0)
-        folded.seed = (uintptr_t)profile;
     add_samples(&folded);
     map_clear(&folded.by_hash);
     write_lines(out, &folded);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "export/call-tree.h"
 #include "export/process.h"
+#include "export/summary.h"
 #include "profile/critical.h"
 
 /* About one a pixel. More would only make the file larger. */
@@ -77,7 +78,7 @@ static BucketRows add_up_samples(Writer *writer, const Profile *profile, bool de
         };
         if (rows.n > 0 && rows.items[rows.n - 1].bucket != row.bucket)
             map_clear(&in_bucket);
-        uint64_t key = (uint64_t)row.process << 32 | row.node;
+        uint64_t key = profile_pair(row.process, row.node);
         uint64_t found = map_get(&in_bucket, key);
         if (found == 0) {
             found = ARRAY_PUSH(rows, row) + 1;
@@ -126,10 +127,7 @@ static void write_facts(Json *json, const Profile *profile) {
     json_uint(json, "lostEvents", source->lost_events);
     json_uint(json, "lostMarks", source->lost_marks);
     json_bool(json, "thinned", source->thinned);
-    json_array_begin(json, "comments");
-    ARRAY_FOREACH(comment, profile->comments)
-        json_string(json, NULL, profile_string(profile, *comment));
-    json_array_end(json);
+    summary_json_comments(json, profile);
     json_object_end(json);
 }
 

@@ -3,13 +3,12 @@
 #include "export/outdir.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <signal.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 
 #include "base/memory.h"
 #include "export/target.h"
+#include "export/temporary.h"
 
 /* Flushing a file takes milliseconds. For more than these, the whole file system is quicker. */
 #define FILES_FLUSHED_SINGLY_MAX 64
@@ -20,7 +19,7 @@ struct Outdir {
     char *path;
     bool created;
     int fd, stage_fd;
-    char stage[32];
+    char stage[TEMPORARY_NAME_BYTES];
     ARRAY(char *) names;
     sigset_t held;
 };
@@ -59,10 +58,9 @@ static int open_directories(Outdir *directory) {
     if (directory->created)
         target_hand_over(directory->fd, directory->path, 0700);
 
-    uint64_t random;
-    if (getrandom(&random, sizeof(random), 0) < 0)
-        return -errno;
-    snprintf(directory->stage, sizeof(directory->stage), ".profctl-%016" PRIx64, random);
+    int r = temporary_name(directory->stage);
+    if (r < 0)
+        return r;
     if (mkdirat(directory->fd, directory->stage, 0700) < 0)
         return -errno;
     directory->stage_fd = openat(directory->fd, directory->stage, flags | O_NOFOLLOW);

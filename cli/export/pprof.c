@@ -11,6 +11,7 @@
 #include "export/formats.h"
 #include "export/summary.h"
 #include "profile/order.h"
+#include "profile/prefetch.h"
 
 /* The format's field numbers, by message. */
 enum {
@@ -101,10 +102,6 @@ typedef struct Pprof {
     ARRAY(Row) rows;
 } Pprof;
 
-static uint64_t pair(uint32_t high, uint32_t low) {
-    return (uint64_t)high << 32 | low;
-}
-
 static void put_varint(Buffer *buffer, uint64_t value) {
     ARRAY_RESERVE(*buffer, VARINT_BYTES_MAX + 1);
     for (; value >= 0x80; value >>= 7)
@@ -191,11 +188,11 @@ static void write_header(Pprof *pprof) {
 /* pprof cuts brackets out of a name that equals its system name, so that is then left out. */
 static uint64_t function_id(Pprof *pprof, uint32_t place, StringId file) {
     uint32_t full_name = pprof->full_names.of_place[place];
-    uint64_t id = map_get(&pprof->functions, pair(full_name, file));
+    uint64_t id = map_get(&pprof->functions, profile_pair(full_name, file));
     if (id != 0)
         return id;
     id = pprof->functions.n + 1;
-    map_put(&pprof->functions, pair(full_name, file), id);
+    map_put(&pprof->functions, profile_pair(full_name, file), id);
 
     uint32_t name = text_id(pprof, labels_text(&pprof->names, pprof->names.of_place[place]));
     uint32_t system_name = text_id(pprof, labels_text(&pprof->full_names, full_name));
@@ -209,7 +206,7 @@ static uint64_t function_id(Pprof *pprof, uint32_t place, StringId file) {
 
 static uint64_t mapping_id(Pprof *pprof, uint32_t index) {
     const ProfileObject *object = &pprof->profile->objects.items[index];
-    uint64_t key = pair(object->path, object->build_id);
+    uint64_t key = profile_pair(object->path, object->build_id);
     if (!map_get(&pprof->mapping_ids, key))
         map_put(&pprof->mapping_ids, key,
                 ARRAY_PUSH(pprof->mappings, (Mapping){.object = index}) + 1);
@@ -311,6 +308,7 @@ static void write_samples(Pprof *pprof) {
     const Profile *profile = pprof->profile;
     _cleanup_array_ Buffer numbers = {0};
     ARRAY_FOREACH(row, pprof->rows) {
+        prefetch_frames(profile, row->stack + PREFETCH_STEPS);
         const ProfileStack *stack = &profile->stacks.items[row->stack];
         for (size_t i = stack->first; i < stack->first + stack->depth; i++)
             put_varint(&numbers, location_id(pprof, profile->stack_frames.items[i]));

@@ -65,7 +65,7 @@ static char *user_name(const char *host, uint32_t uid) {
 }
 
 const char *user_names_get(UserNames *users, const Profile *profile, StringId host, uint32_t uid) {
-    uint64_t key = (uint64_t)host << 32 | uid;
+    uint64_t key = profile_pair(host, uid);
     if (!map_get(&users->known, key)) {
         ARRAY_PUSH(users->names, user_name(profile_string(profile, host), uid));
         map_put(&users->known, key, users->names.n);

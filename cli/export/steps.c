@@ -74,7 +74,7 @@ static void count_samples(Steps *steps, const Profile *profile) {
         step->cpu_ns += ns;
 
         StringId comm = profile->contexts.items[sample->context].comm;
-        uint64_t key = (uint64_t)index << 32 | comm;
+        uint64_t key = profile_pair(index, comm);
         int64_t comm_ns = (int64_t)map_get(&by_comm, key) + ns;
         if (comm_ns > 0)
             map_put(&by_comm, key, comm_ns);

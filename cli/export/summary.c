@@ -164,6 +164,13 @@ void summary_json_source(Json *json, const Profile *profile) {
     json_object_end(json);
 }
 
+void summary_json_comments(Json *json, const Profile *profile) {
+    json_array_begin(json, "comments");
+    ARRAY_FOREACH(comment, profile->comments)
+        json_string(json, NULL, profile_string(profile, *comment));
+    json_array_end(json);
+}
+
 void summary_json_members(Json *json, const Profile *profile) {
     ProfileTotals totals = profile_totals(profile);
     summary_json_source(json, profile);

@@ -23,3 +23,4 @@ void summary_json_members(Json *json, const Profile *profile);
 UnitsText summary_time(const char *format, int64_t unix_ns);
 /* "12.3%". Only all reads as 100.0%, and only nothing as 0.0%. */
 UnitsText summary_percent(double part, double whole);
+void summary_json_comments(Json *json, const Profile *profile);

@@ -56,8 +56,7 @@ static bool is_trusted(uid_t owner) {
     return owner == 0 || owner == geteuid() || (target_sudo_caller(&uid, &gid) && owner == uid);
 }
 
-/* The descriptor that @path names, or -1. Opened by name, a redirected one would lose its offset.
- */
+/* The descriptor that @path names, or -1. Opened by name, a redirected one loses its offset. */
 static int named_descriptor(const char *path) {
     if (streq(path, "-") || streq(path, "/dev/stdout"))
         return STDOUT_FILENO;
@@ -112,8 +111,7 @@ static int identify(int directory_fd, const char *name) {
     return is_database(&header, name) ? CONTENT_DATABASE : CONTENT_OTHER;
 }
 
-/* SQLite would read a file of such a name as part of the database, even one that is not there yet.
- */
+/* SQLite would take a file of such a name for part of the database, even one yet to be made. */
 static bool belongs_to_database(int directory_fd, const char *name) {
     if (!endswith(name, "-wal") && !endswith(name, "-shm") && !endswith(name, "-journal"))
         return false;

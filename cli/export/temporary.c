@@ -41,12 +41,19 @@ static void restore_signals(const sigset_t *before) {
     sigprocmask(SIG_SETMASK, before, NULL);
 }
 
-int temporary_create(Temporary *temporary, int directory_fd) {
+int temporary_name(char name[static TEMPORARY_NAME_BYTES]) {
     uint64_t random;
     if (getrandom(&random, sizeof(random), 0) < 0)
         return -errno;
+    snprintf(name, TEMPORARY_NAME_BYTES, ".profctl-%016" PRIx64, random);
+    return 0;
+}
+
+int temporary_create(Temporary *temporary, int directory_fd) {
     Temporary made = {.directory_fd = directory_fd, .next = existing};
-    snprintf(made.name, sizeof(made.name), ".profctl-%016" PRIx64, random);
+    int r = temporary_name(made.name);
+    if (r < 0)
+        return r;
 
     _cleanup_(restore_signals) _unused_ sigset_t before = block_signals();
     made.fd = openat(directory_fd, made.name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);

@@ -4,9 +4,14 @@
 
 #include "base/macro.h"
 
+#define TEMPORARY_NAME_BYTES 32
+
+/* A hidden name that nobody can foresee. */
+int temporary_name(char name[static TEMPORARY_NAME_BYTES]);
+
 /* All zeroes is none. It must not move while it exists. */
 typedef struct Temporary {
-    char name[32];
+    char name[TEMPORARY_NAME_BYTES];
     int directory_fd, fd;
     struct Temporary *next;
 } Temporary;

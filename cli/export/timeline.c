@@ -7,6 +7,7 @@
 #include "export/timeline.h"
 
 #include "base/map.h"
+#include "profile/prefetch.h"
 
 static void find_range(Timeline *timeline) {
     const Profile *profile = timeline->profile;
@@ -163,6 +164,7 @@ static void join_pieces(Timeline *timeline) {
         CallWalk walk = {.profile = timeline->profile, .labels = timeline->labels.of_place};
     _cleanup_(call_walk_done) CallWalk walk_before = walk;
     ARRAY_FOREACH(piece, timeline->pieces) {
+        prefetch_samples(timeline->profile, piece - timeline->pieces.items);
         TimelinePiece *before = latest[piece->track];
         bool joins = before && carries_on(timeline, before, piece);
         latest[piece->track] = piece;

@@ -28,7 +28,7 @@ typedef struct Timeline {
     int64_t since_ns, until_ns;
     Labels labels;
     ARRAY(TimelineTrack) tracks;
-    ARRAY(TimelinePiece) pieces; /* by start */
+    ARRAY(TimelinePiece) pieces; /* by start, which outside history is as the samples are */
 } Timeline;
 
 Timeline *timeline_new(const Profile *profile);

@@ -9,10 +9,6 @@
 /* On a narrower terminal, names need the room more. */
 #define BAR_COLUMNS_MIN 100
 
-static size_t rows_to_print(const Top *top, const TopOptions *options) {
-    return options->limit > 0 ? MIN(options->limit, top->rows.n) : top->rows.n;
-}
-
 static int64_t ranking_ns(const TopRow *row, const TopOptions *options) {
     return options->inclusive ? row->total_ns : row->self_ns;
 }
@@ -60,7 +56,7 @@ static void write_table(FILE *out, const Top *top, const TopOptions *options) {
     };
     _cleanup_(grid_freep) Grid *grid =
         grid_new(columns, ELEMENTSOF(columns), options->columns, options->color);
-    for (size_t i = 0; i < rows_to_print(top, options); i++)
+    for (size_t i = 0; i < top_rows_to_print(options, top->rows.n); i++)
         add_row(grid, top, &top->rows.items[i], options);
     fputc('\n', out);
     grid_write(grid, out);
@@ -92,7 +88,7 @@ void top_write_json(FILE *out, const Profile *profile, const TopOptions *options
     json_object_begin(&json, NULL);
     summary_json_members(&json, profile);
     json_array_begin(&json, "rows");
-    for (size_t i = 0; i < rows_to_print(top, options); i++) {
+    for (size_t i = 0; i < top_rows_to_print(options, top->rows.n); i++) {
         const TopRow *row = &top->rows.items[i];
         json_newline(&json);
         json_object_begin(&json, NULL);

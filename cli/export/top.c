@@ -193,12 +193,13 @@ static uint32_t *tally_contexts(Counter *counter) {
         const ProfileContext *context = &profile->contexts.items[i];
         _cleanup_free_ char *name = context_name(profile, context, key, &users);
         uint32_t label = profile_intern(counter->labels.texts, name);
-        uint64_t owner = key == TOP_PROCESS || key == TOP_THREAD ? context->process : 0;
-        if (!map_get(&known, owner << 32 | label)) {
+        uint64_t row =
+            profile_pair(key == TOP_PROCESS || key == TOP_THREAD ? context->process : 0, label);
+        if (!map_get(&known, row)) {
             ARRAY_PUSH(counter->tallies, (Tally){.label = label, .unresolved = !*name});
-            map_put(&known, owner << 32 | label, counter->tallies.n);
+            map_put(&known, row, counter->tallies.n);
         }
-        tallies[i] = map_get(&known, owner << 32 | label) - 1;
+        tallies[i] = map_get(&known, row) - 1;
     }
     return tallies;
 }

@@ -50,6 +50,10 @@ typedef struct TopOptions {
     bool color;           /* text: use bold and dim */
 } TopOptions;
 
+static inline size_t top_rows_to_print(const TopOptions *options, size_t n_rows) {
+    return MIN(options->limit ?: SIZE_MAX, n_rows);
+}
+
 typedef struct TopRow {
     char *name;         /* untrusted; "" if unknown */
     const char *object; /* the profile's; "" if there is none, or several */

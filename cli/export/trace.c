@@ -14,6 +14,7 @@
 #include "export/summary.h"
 #include "export/timeline.h"
 #include "export/waits.h"
+#include "profile/prefetch.h"
 
 /* Above the kernel's PID_MAX_LIMIT, so never a true number. */
 #define FIRST_MADE_UP_ID 10000000
@@ -169,7 +170,7 @@ static void add_waits(Trace *trace) {
 }
 
 static uint64_t block_track(const ProfileBlock *block) {
-    return (uint64_t)block->process << 32 | (uint32_t)block->tid;
+    return profile_pair(block->process, block->tid);
 }
 
 static void add_blocks(Trace *trace) {
@@ -288,6 +289,7 @@ static void write_block(Trace *trace, const ProfileBlock *block) {
 static void write_piece(Trace *trace, const TimelinePiece *piece) {
     const Timeline *timeline = trace->timeline;
     const Calls *calls = &trace->walk.calls;
+    prefetch_samples(trace->profile, piece - timeline->pieces.items);
     call_walk_to(&trace->walk, piece->stack);
     ARRAY_RESERVE(trace->ends_us, calls->n);
     const TimelinePiece *last = piece;
@@ -402,10 +404,7 @@ void trace_write(FILE *out, const Profile *profile, _unused_ const ExportOptions
     json_string(json, "displayTimeUnit", "ms");
     json_object_begin(json, "otherData");
     summary_json_members(json, profile);
-    json_array_begin(json, "comments");
-    ARRAY_FOREACH(comment, profile->comments)
-        json_string(json, NULL, profile_string(profile, *comment));
-    json_array_end(json);
+    summary_json_comments(json, profile);
     json_object_end(json);
     json_object_end(json);
 }

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "export/summary.h"
+#include "profile/prefetch.h"
 
 /* Nearly every profile has a few such samples, which are not worth the reader's attention. */
 #define SHARE_MIN 0.01
@@ -66,7 +67,7 @@ typedef struct Tally {
 static Row *tally_row(Tally *tally, const ProfileObject *object, uint32_t context) {
     const Profile *profile = tally->profile;
     const Runtime *runtime = NULL;
-    uint64_t key = (uint64_t)object->path << 32 | object->build_id;
+    uint64_t key = profile_pair(object->path, object->build_id);
     if (object->kind == OBJECT_ANONYMOUS && streq(profile_string(profile, object->path), "[jit]")) {
         uint64_t known = map_get(&tally->runtimes, context);
         if (known == 0) {
@@ -115,8 +116,10 @@ static Rows count_rows(const Profile *profile) {
         objects[i] =
             profile->frames.items[i].named ? PROFILE_NONE : profile->frames.items[i].object;
     Tally tally = {.profile = profile, .objects = objects};
-    ARRAY_FOREACH(sample, profile->samples)
-        tally_sample(&tally, sample);
+    for (size_t i = 0; i < profile->samples.n; i++) {
+        prefetch_samples(profile, i);
+        tally_sample(&tally, &profile->samples.items[i]);
+    }
     map_clear(&tally.by_key);
     map_clear(&tally.runtimes);
     ARRAY_SORT(tally.rows, compare_rows);

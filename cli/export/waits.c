@@ -25,7 +25,7 @@ Waits waits_lay_out(const Timeline *timeline) {
         int64_t end_us = timeline_us(timeline, wait->end_ns);
         if (end_us <= start_us)
             continue;
-        uint64_t key = (uint64_t)wait->process << 32 | (uint32_t)wait->tid;
+        uint64_t key = profile_pair(wait->process, wait->tid);
         if (!map_get(&by_thread, key))
             map_put(&by_thread, key,
                     ARRAY_PUSH(waits.tracks, (WaitTrack){wait->process, wait->tid, 0}) + 1);

@@ -3,9 +3,8 @@
 #include <fnmatch.h>
 #include <xxhash.h>
 
-#include "profile/name.h"
-
 #include "base/cgroup.h"
+#include "profile/name.h"
 
 typedef bool Matcher(const char *wanted, const char *text);
 

@@ -104,8 +104,7 @@ static int check_names(const Kallsyms *kallsyms, const Profile *profile, Error *
     ARRAY_FOREACH(frame, profile->frames) {
         if (!frame->named || !is_kernel_text(profile, frame))
             continue;
-        const char *name = profile_string(
-            profile, profile->lines.items[frame->first_line + frame->n_lines - 1].function);
+        const char *name = profile_string(profile, profile_own_line(profile, frame)->function);
         /* A frame that has been named in this way before has no start of its own. */
         if (frame->function != 0 && !kallsyms_is(kallsyms, frame->address, name))
             return error_with_cure(error, -EINVAL, CURE_FILE,

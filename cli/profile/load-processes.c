@@ -62,7 +62,7 @@ static int64_t process_id(Load *load, int64_t id) {
 static ProfileProcess process_convert(Load *load, const StoredProcess *row) {
     const StoredRun *run = reader_run(load->reader, row->run);
     CatalogCgroup cgroup = catalog_cgroup(&load->catalog, row->cgroup);
-    bool ended = row->state == PROCESS_EXITED || row->state == PROCESS_KILLED;
+    bool ended = stored_state_has_end(row->state);
     return (ProfileProcess){
         .id = process_id(load, row->id),
         .parent_id = process_id(load, row->parent),

@@ -114,12 +114,9 @@ static void gather_window(SegmentLoad *segment, const StoredWindow *window) {
     }
 }
 
-static inline uint64_t pair_key(uint32_t context, uint32_t stack) {
-    return (uint64_t)context << 32 | stack;
-}
-
-/* Counts by pair_key(). A window's entries come in the order of their stacks, so a table in that
- * order is walked forward, which a hash map is not. The map takes the pairs whose slot is taken. */
+/* Counts by context and stack. A window's entries come in the order of their stacks, so a table in
+ * that order is walked forward, which a hash map is not. The map takes the pairs whose slot is
+ * taken. */
 typedef struct Sums {
     MapEntry *slots;
     size_t n_slots; /* a power of two */
@@ -139,7 +136,7 @@ static void sum_window(SegmentLoad *segment, const StoredWindow *window, Sums *s
     for (const CountEntry *entry = window->entries; entry < window->entries + window->n; entry++) {
         if (!context_passes(segment, entry->context))
             continue;
-        uint64_t key = pair_key(entry->context, entry->stack);
+        uint64_t key = profile_pair(entry->context, entry->stack);
         size_t place = entry->stack * SUM_SLOTS_PER_STACK + entry->context;
         MapEntry *slot = &sums->slots[place & (sums->n_slots - 1)];
         if (slot->value == 0 || slot->key == key)
@@ -292,7 +289,7 @@ void load_add_up(Profile *profile) {
         if (known == 0)
             first_of_stack[sample.stack] = kept + 1;
         else if (samples[known - 1].context != sample.context) {
-            uint64_t key = pair_key(sample.context, sample.stack);
+            uint64_t key = profile_pair(sample.context, sample.stack);
             known = map_get(&others, key);
             if (known == 0)
                 map_put(&others, key, kept + 1);

@@ -157,7 +157,7 @@ static void order_contexts(Profile *profile) {
 }
 
 static uint64_t stack_and_context(const ProfileSample *sample) {
-    return (uint64_t)sample->stack << 32 | sample->context;
+    return profile_pair(sample->stack, sample->context);
 }
 
 static bool sample_key(const void *userdata, uint32_t index, uint32_t level, uint64_t *ret) {

@@ -1,6 +1,6 @@
 /* Interning: each kind of thing has a map from a hash of its contents to its index. A hit is
  * confirmed by comparing contents, and on a mismatch the next key is tried, so that a collision
- * costs time but never merges two things. The hash is seeded, as contents are untrusted. */
+ * costs time but never merges two things. */
 #include "profile/profile.h"
 
 #include <inttypes.h>
@@ -15,6 +15,7 @@
 struct ProfileIndex {
     uint64_t seed;
     Map strings, objects, frames, stacks, contexts;
+    Map placeholders; /* from an object and a function's start to its name */
 };
 
 /* Yields the index of the thing for which @equal holds, an expression of `at`. If there is none,
@@ -33,7 +34,7 @@ struct ProfileIndex {
         at;                                                                                        \
     })
 
-static uint64_t profile_hash(const Profile *profile, const void *data, size_t size) {
+uint64_t profile_hash(const Profile *profile, const void *data, size_t size) {
     return XXH3_64bits_withSeed(data, size, profile->index->seed);
 }
 
@@ -53,6 +54,7 @@ static void index_forget(struct ProfileIndex *index) {
     map_clear(&index->frames);
     map_clear(&index->stacks);
     map_clear(&index->contexts);
+    map_clear(&index->placeholders);
 }
 
 void profile_free(Profile *profile) {
@@ -106,11 +108,21 @@ uint32_t profile_intern_object(Profile *profile, ProfileObject object) {
     return index;
 }
 
+/* A function has many frames, and formatting its name for each would be most of their cost. */
 static StringId frame_placeholder(Profile *profile, const ProfileFrame *frame) {
+    bool has_key = frame->function <= UINT32_MAX;
+    uint64_t key = profile_pair(frame->object, frame->function);
+    StringId id = has_key ? map_get(&profile->index->placeholders, key) : 0;
+    if (id != 0)
+        return id;
+
     const char *object = profile_string(profile, profile->objects.items[frame->object].name);
     _cleanup_free_ char *name =
         xasprintf("%s+0x%" PRIx64, object[0] ? object : "[unknown]", frame->function);
-    return profile_intern(profile, name);
+    id = profile_intern(profile, name);
+    if (has_key)
+        map_put(&profile->index->placeholders, key, id);
+    return id;
 }
 
 static bool frame_equal(const Profile *profile, uint32_t index, const ProfileFrame *frame,

@@ -134,7 +134,7 @@ typedef struct Profile {
     ARRAY(ProfileProcess) processes; /* by start time */
     ARRAY(ProfileWait) waits;        /* in the order of their children; at most one a child */
     ARRAY(ProfileContext) contexts;
-    ARRAY(ProfileSample) samples; /* by time */
+    ARRAY(ProfileSample) samples; /* by time; see order.h */
     ARRAY(ProfileBlock) blocks;   /* by start, outer first; loaded with times and processes */
     ARRAY(StringId) comments;
     /* If there are any, stacks hold only their innermost frames, and these give the totals. */
@@ -147,6 +147,14 @@ void profile_free(Profile *profile);
 DEFINE_CLEANUP(Profile *, profile_free)
 
 StringId profile_intern(Profile *profile, const char *text);
+
+/* Seeded, so that untrusted contents cannot be chosen to collide. */
+uint64_t profile_hash(const Profile *profile, const void *data, size_t size);
+
+/* Two indexes as one key of a map. */
+static inline uint64_t profile_pair(uint32_t high, uint32_t low) {
+    return (uint64_t)high << 32 | low;
+}
 
 static inline const char *profile_string(const Profile *profile, StringId id) {
     return profile->strings.items[id];

@@ -6,6 +6,7 @@
 #include "profile/snapshot.h"
 
 #include "base/map.h"
+#include "profile/prefetch.h"
 #include "store/snapshot.h"
 
 /* Where a context or stack was last written. */
@@ -139,7 +140,7 @@ static uint32_t put_context(Snapshot *snapshot, uint32_t index) {
 
 /* Yields the id of its segment. */
 static uint32_t put_origin(Snapshot *snapshot, StringId host, StringId labels) {
-    uint64_t key = (uint64_t)host << 32 | labels, known = map_get(&snapshot->origins, key);
+    uint64_t key = profile_pair(host, labels), known = map_get(&snapshot->origins, key);
     if (known)
         return known;
 
@@ -164,7 +165,7 @@ static uint32_t put_origin(Snapshot *snapshot, StringId host, StringId labels) {
 
 static void put_process(Snapshot *snapshot, const ProfileProcess *process) {
     uint32_t segment = put_origin(snapshot, process->host, process->labels);
-    bool ended = process->state == PROCESS_EXITED || process->state == PROCESS_KILLED;
+    bool ended = stored_state_has_end(process->state);
     StoredProcess row = {
         .id = process->id,
         .run = snapshot->runs.items[segment - 1],
@@ -244,8 +245,11 @@ static void put_segments(Snapshot *snapshot) {
             .range = {profile->source.since_ns, profile->source.until_ns},
         };
         snapshot_file_segment(snapshot->file, &segment);
-        for (; next < order.n && order.items[next] >> 32 == snapshot->segment; next++)
-            put_sample(snapshot, &profile->samples.items[(uint32_t)order.items[next]]);
+        for (; next < order.n && order.items[next] >> 32 == snapshot->segment; next++) {
+            uint32_t index = order.items[next];
+            prefetch_samples(profile, index);
+            put_sample(snapshot, &profile->samples.items[index]);
+        }
     }
 }
 

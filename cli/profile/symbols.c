@@ -178,7 +178,7 @@ static void apply_answer(Profile *profile, const Task *task, const Answer *answe
         ProfileFrame *frame = &profile->frames.items[task->queries[line->address].frame];
         ProfileLine *own = &lines.items[lines.n - 1];
         if (frame->named || own->function == 0)
-            own->function = profile->lines.items[frame->first_line + frame->n_lines - 1].function;
+            own->function = profile_own_line(profile, frame)->function;
         else
             frame->named = true;
         frame->first_line = (uint32_t)profile->lines.n;

@@ -136,7 +136,7 @@ static bool process_parse(Reader *reader, sqlite3_stmt *row, StoredProcess *ret)
                  column_between(reader, row, 19, 0, STORED_TIME_MAX)},
         .block = sqlite3_column_int64(row, 20),
     };
-    bool ended = process.state == PROCESS_EXITED || process.state == PROCESS_KILLED;
+    bool ended = stored_state_has_end(process.state);
     if (ended && process.end_ns == STORED_TIME_MAX)
         reader_damaged(reader, "a process ended at no time");
     process.end_ns = MAX(process.end_ns, process.start_ns);

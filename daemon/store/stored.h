@@ -135,6 +135,11 @@ typedef struct StoredProcess {
     int64_t block;
 } StoredProcess;
 
+/* Whether a process in @state has a known end. */
+static inline bool stored_state_has_end(ProcessState state) {
+    return state == PROCESS_EXITED || state == PROCESS_KILLED;
+}
+
 typedef struct StoredBlock {
     int64_t process;
     int32_t tid;

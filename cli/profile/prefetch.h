@@ -1,0 +1,24 @@
+/* Stacks are in an order of their own, and their frames lie as they were loaded. So a loop over
+ * either stacks or samples waits for memory at every step, unless it asks some steps ahead. */
+#pragma once
+
+#include "profile/profile.h"
+
+#define PREFETCH_STEPS ((size_t)8)
+
+static inline void prefetch_frames(const Profile *profile, size_t stack) {
+    if (stack >= profile->stacks.n || profile->stacks.items[stack].depth == 0)
+        return;
+    const ProfileStack *ahead = &profile->stacks.items[stack];
+    __builtin_prefetch(&profile->stack_frames.items[ahead->first]);
+    __builtin_prefetch(&profile->stack_frames.items[ahead->first + ahead->depth - 1]);
+}
+
+/* For a loop that is at @sample. */
+static inline void prefetch_samples(const Profile *profile, size_t sample) {
+    if (sample + 2 * PREFETCH_STEPS >= profile->samples.n)
+        return;
+    const ProfileSample *ahead = &profile->samples.items[sample + PREFETCH_STEPS];
+    __builtin_prefetch(&profile->stacks.items[ahead[PREFETCH_STEPS].stack]);
+    prefetch_frames(profile, ahead->stack);
+}
