@@ -1,16 +1,18 @@
 """Snapshots whose content is made up, for when a test needs exact counts or a great many stacks."""
 
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Sequence
+from typing import Iterable, Iterator, Sequence
 
 from .profctl import Profctl
 
 PERIOD_NS = 1_000_000
 DURATION_NS = 10**10
 FIRST_PID = 100
+FUNCTION_BYTES = 16
+FRAME_BYTES = 3
 CUT = "[truncated]"
 KERNEL_SUFFIX = "_[k]"
 # As ObjectKind, StackEnd and ProcessState number them.
@@ -37,14 +39,16 @@ class Sample:
 
 
 class Inventor:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, duration_ns: int) -> None:
         self.db = db
-        self.frames: dict[str, bytes] = {}
+        self.duration_ns = duration_ns
+        self.frames: dict[tuple[str, int], bytes] = {}
+        self.functions: dict[str, tuple[int, int]] = {}  # the address, and the name's string
         self.segment, self.since_ns = db.execute("SELECT id, since_ns FROM segment").fetchone()
         for table in REPLACED:
             db.execute(f"DELETE FROM {table}")
         for table in ("segment", "run"):
-            db.execute(f"UPDATE {table} SET until_ns = since_ns + {DURATION_NS}")
+            db.execute(f"UPDATE {table} SET until_ns = since_ns + {duration_ns}")
         self.user, self.kernel = (
             self.insert("object", kind=kind, path=self.string(path), build_id=0)
             for kind, path in ((OBJECT_ELF, "/invented/app"), (OBJECT_KERNEL, "[kernel]"))
@@ -59,23 +63,26 @@ class Inventor:
         query = "INSERT INTO string(hash, text) VALUES(0, CAST(? AS TEXT))"
         return self.db.execute(query, [text.encode(errors="surrogateescape")]).lastrowid or 0
 
-    def frame(self, name: str) -> bytes:
-        if name not in self.frames:
-            address = 16 * (len(self.frames) + 1)
-            self.frames[name] = self.insert(
+    def frame(self, name: str, offset: int = 0) -> bytes:
+        """A place in a function, as stacks hold it. `offset` is under FUNCTION_BYTES."""
+        if name not in self.functions:
+            start = FUNCTION_BYTES * (len(self.functions) + 1)
+            self.functions[name] = start, self.string(name.removesuffix(KERNEL_SUFFIX))
+        if (name, offset) not in self.frames:
+            start, string = self.functions[name]
+            self.frames[name, offset] = self.insert(
                 "frame", object=self.kernel if name.endswith(KERNEL_SUFFIX) else self.user,
-                address=address, function=address,
-                name=self.string(name.removesuffix(KERNEL_SUFFIX)),
-            ).to_bytes(3, "big")
-        return self.frames[name]
+                address=start + offset, function=start, name=string,
+            ).to_bytes(FRAME_BYTES, "big")
+        return self.frames[name, offset]
 
     def process(self, index: int, process: Process) -> None:
         comm, number, pid = self.string(process.comm), index + 1, FIRST_PID + index
         self.insert(
             "process", id=number, run=1, parent=0 if process.parent is None else process.parent + 1,
             pid=pid, uid=0, comm=comm, exe=comm, cgroup=0, state=PROCESS_EXITED, status=0,
-            span_class=0, start_ns=self.since_ns + int(process.start * DURATION_NS),
-            end_ns=self.since_ns + int(process.end * DURATION_NS),
+            span_class=0, start_ns=self.since_ns + int(process.start * self.duration_ns),
+            end_ns=self.since_ns + int(process.end * self.duration_ns),
             arguments=process.comm.encode(errors="replace").decode(),
         )
         self.insert("session_process", session=self.segment, process=number)
@@ -84,26 +91,40 @@ class Inventor:
             thread=comm, comm=comm, exe=comm, cgroup=0, period_ns=PERIOD_NS,
         )
 
-    def sample(self, index: int, sample: Sample) -> None:
-        rowid = (self.segment << 32) + index + 1
-        frames = [self.frame(name) for name in reversed(sample.calls) if name != CUT]
-        self.insert(
-            "stack", id=rowid, ending=STACK_CUT_COPY if CUT in sample.calls else STACK_COMPLETE,
-            depth=len(frames), frames=b"".join(frames),
-        )
-        self.insert(
-            "sample", id=rowid, offset_ns=int(sample.time * DURATION_NS),
-            context=sample.process + 1, stack=index + 1, weight=sample.count,
-        )
+    def stacks(self, stacks: Iterable[tuple[bytes, bool]]) -> None:
+        """Each is its frames, innermost first, and whether it is cut."""
+        self.db.executemany("INSERT INTO stack VALUES(?, ?, ?, ?)", (
+            (rowid, STACK_CUT_COPY if cut else STACK_COMPLETE, len(frames) // FRAME_BYTES, frames)
+            for rowid, (frames, cut) in enumerate(stacks, (self.segment << 32) + 1)
+        ))
+
+    def samples(self, samples: Iterable[tuple[float, int, int, int]]) -> None:
+        """Each is its time, the indexes of its process and stack, and its count."""
+        self.db.executemany("INSERT INTO sample VALUES(?, ?, ?, ?, ?)", (
+            (rowid, int(time * self.duration_ns), process + 1, stack + 1, count)
+            for rowid, (time, process, stack, count) in enumerate(samples, (self.segment << 32) + 1)
+        ))
 
 
-def invent(path: Path, processes: Sequence[Process], samples: Sequence[Sample]) -> Path:
+@contextmanager
+def inventing(
+    path: Path, processes: Sequence[Process], duration_ns: int = DURATION_NS
+) -> Iterator[Inventor]:
     """Records a real snapshot, so as to have today's schema, and replaces what is in it."""
     Profctl(path.parent)("record", "-o", path, "--", "true")
     with closing(sqlite3.connect(path)) as db, db:
-        inventor = Inventor(db)
+        inventor = Inventor(db, duration_ns)
         for index, process in enumerate(processes):
             inventor.process(index, process)
-        for index, sample in enumerate(samples):
-            inventor.sample(index, sample)
+        yield inventor
+
+
+def invent(path: Path, processes: Sequence[Process], samples: Sequence[Sample]) -> Path:
+    with inventing(path, processes) as inventor:
+        inventor.stacks([
+            (b"".join(inventor.frame(name) for name in reversed(each.calls) if name != CUT),
+             CUT in each.calls)
+            for each in samples
+        ])
+        inventor.samples((each.time, each.process, n, each.count) for n, each in enumerate(samples))
     return path
