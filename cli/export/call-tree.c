@@ -63,6 +63,7 @@ uint32_t *call_tree_add(CallTree *tree, const Profile *profile) {
     _cleanup_free_ Weight *weights = calls_weigh_stacks(profile);
     _cleanup_(call_walk_done) CallWalk walk = {.profile = profile, .labels = functions};
     _cleanup_array_ ARRAY(uint32_t) path = {0}; /* the node of each of the walk's calls */
+    ARRAY_RESERVE(path, 1);
     for (uint32_t stack = 0; stack < profile->stacks.n; stack++) {
         leaves[stack] = PROFILE_NONE;
         if (weights[stack].samples == 0)

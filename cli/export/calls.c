@@ -34,14 +34,26 @@ static void find_sole_calls(CallWalk *walk) {
     }
 }
 
-static void add_calls(CallWalk *walk, uint32_t index) {
-    if (walk->sole_calls[index] != PROFILE_NONE) {
-        ARRAY_PUSH(walk->calls, walk->sole_calls[index]);
+/* Adds the calls of the current stack's frames, past those that @walk->ends has. */
+static void add_calls(CallWalk *walk) {
+    size_t left = walk->stack->depth - walk->ends.n;
+    if (left == 0)
         return;
+    const uint32_t *frames = walk->profile->stack_frames.items + walk->stack->first;
+    ARRAY_RESERVE(walk->ends, left);
+    ARRAY_RESERVE(walk->calls, left);
+    while (left-- > 0) {
+        uint32_t sole = walk->sole_calls[frames[left]];
+        if (sole != PROFILE_NONE)
+            walk->calls.items[walk->calls.n++] = sole;
+        else {
+            const ProfileFrame *frame = &walk->profile->frames.items[frames[left]];
+            ARRAY_RESERVE(walk->calls, frame->n_lines + left);
+            for (uint32_t line = frame->n_lines; line-- > 0;)
+                walk->calls.items[walk->calls.n++] = call_of(walk, frame->first_line + line);
+        }
+        walk->ends.items[walk->ends.n++] = walk->calls.n;
     }
-    const ProfileFrame *frame = &walk->profile->frames.items[index];
-    for (uint32_t line = frame->n_lines; line-- > 0;)
-        ARRAY_PUSH(walk->calls, call_of(walk, frame->first_line + line));
 }
 
 size_t call_walk_to(CallWalk *walk, uint32_t stack) {
@@ -60,11 +72,7 @@ size_t call_walk_to(CallWalk *walk, uint32_t stack) {
         ARRAY_PUSH(*calls, call_of(walk, calls_mark(profile, CALL_TRUNCATED)));
     else if (entry->depth == 0)
         ARRAY_PUSH(*calls, call_of(walk, calls_mark(profile, CALL_NO_STACK)));
-
-    for (size_t i = entry->first + entry->depth - walk->ends.n; i-- > entry->first;) {
-        add_calls(walk, profile->stack_frames.items[i]);
-        ARRAY_PUSH(walk->ends, calls->n);
-    }
+    add_calls(walk);
     return kept;
 }
 

@@ -95,6 +95,7 @@ static void write_lines(FILE *out, Folded *folded) {
     _cleanup_array_ ARRAY(size_t) ends = {0}; /* in @text, of each call */
     _cleanup_(call_walk_done)
         CallWalk walk = {.profile = folded->profile, .labels = folded->labels.of_place};
+    ARRAY_RESERVE(ends, 1);
     ARRAY_FOREACH(line, folded->lines) {
         ends.n = call_walk_to(&walk, line->stack);
         text.n = ends.n > 0 ? ends.items[ends.n - 1] : 0;

@@ -15,8 +15,10 @@
 #define CHUNK_BYTES MIB
 /* No export writes fast enough to keep more threads busy. */
 #define CHUNKS 6
-#define MEMORY_LEVEL 8 /* zlib's default */
-#define FLUSH_BYTES 16 /* what ending on a whole byte can add to deflateBound() */
+/* Below the default of 8: a smaller hash table is a tenth quicker, for 1% more bytes. */
+#define MEMORY_LEVEL 6
+/* What ending on a whole byte can add to deflateBound(). */
+#define FLUSH_BYTES 16
 
 /* RFC 1952: the magic, deflate, no flags, no time, the fastest level, Unix. */
 static const uint8_t HEADER[] = {0x1f, 0x8b, Z_DEFLATED, 0, 0, 0, 0, 0, 4, 3};

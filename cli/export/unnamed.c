@@ -93,9 +93,10 @@ static void tally_sample(Tally *tally, const ProfileSample *sample) {
     uint32_t previous = PROFILE_NONE;
     for (uint32_t i = 0; i < stack->depth; i++) {
         uint32_t object = tally->objects[profile->stack_frames.items[stack->first + i]];
-        object = object == PROFILE_NONE ? previous : object;
-        if (TAKE_VALUE(previous, object) == object)
+        /* As one test, it is easy to predict, which neither half is. */
+        if (MIN(object ^ previous, object ^ PROFILE_NONE) == 0)
             continue;
+        previous = object;
         Row *row = tally_row(tally, &profile->objects.items[object], sample->context);
         row->self_samples += i == 0 ? sample->count : 0;
         if (TAKE_VALUE(row->last, sample) != sample)
