@@ -3,15 +3,17 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+from harness import host
 from harness.daemon import Daemon
 from harness.periodic import run_periodic
+from harness.workloads import workload
 
 from .report import Report, Spread, Target
 
 PERIODS_MS = (1, 2, 10)
-# Always-on sampling needs this long to take 200 samples of the smallest part.
-TOGETHER_MS = 26000
-ALONE_MS = 3000
+# Always-on sampling needs this long to take 180 samples of the smallest part.
+TOGETHER_MS = 24000
+ALONE_MS = 5000
 ERROR_MAX = 0.03
 SESSIONS = {
     "default session": (),
@@ -19,6 +21,13 @@ SESSIONS = {
     "--interval 1000": ("--interval", "1000"),
 }
 ALONE = "-F 1000, alone"
+
+
+def task_clock_error(period_ms: int) -> float:
+    """How far the kernel's other count of a sleeper, from switch to switch, is from its first."""
+    sleeper = (workload("periodic.c"), "sleeps", period_ms * 1000, 1000)
+    result = host.run("perf", "stat", "--field-separator=,", "--event=task-clock", *sleeper)
+    return float(result.stderr.split(",")[0]) * 1e6 / int(result.stdout.split()[1]) - 1
 
 
 def run(directory: Path) -> Report:
@@ -55,4 +64,9 @@ def run(directory: Path) -> Report:
         f"The sessions all run at once, beside always-on sampling, for {TOGETHER_MS // 1000} s a "
         f"period;\nthe last row is one session with no other sampling, for {ALONE_MS // 1000} s."
     )
-    return Report(table, targets, [method])
+    waking = (
+        "The CPU clock runs from a thread's wake-up, before it is on a CPU to be sampled. For the\n"
+        "sleeper, perf stat's task-clock, which runs from the switch, differs from it by\n"
+        + ", ".join(f"{task_clock_error(ms):+.1%} at {ms} ms" for ms in PERIODS_MS) + "."
+    )
+    return Report(table, targets, [method, waking])
