@@ -125,7 +125,7 @@ static void reader_add_fde(Reader *reader, const Dwarf_FDE *entry) {
 }
 
 static void sort_fdes(Cfi *cfi) {
-    ARRAY_SORT(cfi->fdes, range_compare);
+    RANGES_SORT(cfi->fdes);
     size_t n = 0;
     ARRAY_FOREACH(fde, cfi->fdes)
         if (n == 0 || fde->range.start >= cfi->fdes.items[n - 1].range.end)

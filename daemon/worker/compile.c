@@ -6,6 +6,10 @@
 #include "worker/names.h"
 #include "worker/plt.h"
 
+/* More than compilers average. Room that is never touched costs nothing, unlike growing. */
+#define ROWS_PER_FUNCTION 16
+#define NAMES_AHEAD 8
+
 typedef struct Draft {
     TableHeader header;
     Range code; /* spans the executable segments */
@@ -56,6 +60,9 @@ static void draft_add_functions(Draft *draft, const Functions *functions) {
         Range range = function->range;
         if (range.start < draft->code.start || range.end > draft->code.end)
             continue;
+        /* Names lie in another order than their functions, so each would miss the cache. */
+        if (functions->items + functions->n - function > NAMES_AHEAD)
+            __builtin_prefetch(function[NAMES_AHEAD].symbol);
         uint32_t name =
             names_add_symbol(&draft->strings, function->symbol, function->plt ? "@plt" : "");
         ARRAY_PUSH(draft->functions, (TableFunction){(uint32_t)(range.start - draft->code.start),
@@ -70,6 +77,8 @@ static void draft_add_code(Draft *draft, const Image *image, const Image *debug,
     plt_add_functions(&functions, image, arch);
 
     _cleanup_(cfi_clear) Cfi cfi = cfi_read(image, debug, draft->code);
+    ARRAY_RESERVE(draft->rows.addresses, cfi.fdes.n * ROWS_PER_FUNCTION);
+    ARRAY_RESERVE(draft->rows.rules, cfi.fdes.n * ROWS_PER_FUNCTION);
     rows_append(&draft->rows, draft->code.start, RULE_GAP);
     interpret_cfi(&cfi, image, &draft->rules, &draft->rows);
     gaps_fill(image, &functions, &draft->rules, &draft->rows);

@@ -11,10 +11,9 @@ static int compare_aliases(const Function *a, const Function *b) {
                ?: strcmp(a->symbol, b->symbol);
 }
 
-static int compare_functions(const void *left, const void *right) {
-    const Function *a = left, *b = right;
-    return COMPARE(a->range.start, b->range.start)
-               ?: COMPARE(b->range.end, a->range.end) ?: compare_aliases(a, b);
+/* Of two that start together, whether @a is to have the code. */
+static bool is_preferred(const Function *a, const Function *b) {
+    return (COMPARE(b->range.end, a->range.end) ?: compare_aliases(a, b)) < 0;
 }
 
 /* Appends the part of @function from @start to @end, if there is one. */
@@ -27,12 +26,17 @@ static void append_part(Functions *functions, Function function, uint64_t start,
 
 /* Where symbols overlap, the outer one keeps its code: the inner is a label or a second entry. */
 void functions_sort(Functions *functions) {
-    ARRAY_SORT(*functions, compare_functions);
+    RANGES_SORT(*functions);
     size_t n = TAKE_VALUE(functions->n, 0);
-    for (size_t i = 0; i < n; i++)
-        append_part(functions, functions->items[i],
+    for (size_t i = 0; i < n;) {
+        Function best = functions->items[i];
+        for (i++; i < n && functions->items[i].range.start == best.range.start; i++)
+            if (is_preferred(&functions->items[i], &best))
+                best = functions->items[i];
+        append_part(functions, best,
                     functions->n > 0 ? functions->items[functions->n - 1].range.end : 0,
                     UINT64_MAX);
+    }
 }
 
 static bool is_code(const Image *image, const Symbol *symbol) {
@@ -55,6 +59,7 @@ bool functions_from_symbols(Functions *functions, const Image *image, const Imag
     if (!full)
         symtab = symtab_dynamic(image);
 
+    ARRAY_RESERVE(*functions, symtab.count);
     for (size_t i = 0; i < symtab.count; i++) {
         Symbol symbol = symtab_get(&symtab, i);
         if (is_code(image, &symbol))
@@ -91,6 +96,7 @@ void functions_fill(Functions *functions, const Functions *more) {
 
 void functions_fill_from_cfi(Functions *functions, const Cfi *cfi) {
     _cleanup_array_ Functions nameless = {0};
+    ARRAY_RESERVE(nameless, cfi->fdes.n);
     ARRAY_FOREACH(fde, cfi->fdes)
         ARRAY_PUSH(nameless, (Function){.range = fde->range, .symbol = ""});
     functions_fill(functions, &nameless);

@@ -51,8 +51,10 @@ static void gaps_collect(Gaps *gaps, const Rows *rows) {
             continue;
         Range code = {segment->p_vaddr, segment->p_vaddr + segment->p_filesz};
         for (size_t i = 0; i < rows->rules.n; i++) {
+            if (rules[i] != RULE_GAP)
+                continue;
             Range range = range_intersect(rows_range(rows, i), code);
-            if (rules[i] == RULE_GAP && range.start < range.end)
+            if (range.start < range.end)
                 ARRAY_PUSH(gaps->gaps, (Gap){range, i > 0 ? rules[i - 1] : RULE_GAP,
                                              i + 1 < rows->rules.n ? rules[i + 1] : RULE_GAP});
         }

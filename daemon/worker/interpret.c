@@ -21,6 +21,7 @@ enum {
 typedef struct Frame {
     TableRule cfa;
     TableSave saves[TABLE_REGISTER_COUNT];
+    uint64_t saves_hash; /* the sum of each one's */
 } Frame;
 
 typedef struct Interpreter {
@@ -35,13 +36,22 @@ typedef struct Interpreter {
     bool sought_throw;
     Frame frame, initial, remembered[REMEMBERED_MAX];
     size_t n_remembered;
+    Map known; /* from the hash of a frame to its rule, plus one */
 } Interpreter;
 
 static bool fits(int64_t offset) {
     return offset == (int32_t)offset;
 }
 
-static uint16_t current_rule(Interpreter *in) {
+static uint64_t hash_word(const void *data) {
+    uint64_t word;
+    memcpy(&word, data, sizeof(word));
+    word *= UINT64_C(0x9e3779b97f4a7c15);
+    word = (word ^ word >> 32) * UINT64_C(0xd6e8feb86659fd93);
+    return word ^ word >> 32;
+}
+
+static uint16_t make_rule(Interpreter *in) {
     const Frame *frame = &in->frame;
     uint8_t column = in->arch->return_address;
     if (frame->saves[column].kind == SAVE_UNDEFINED)
@@ -69,6 +79,20 @@ static uint16_t current_rule(Interpreter *in) {
     return rules_intern(in->rules, &rule);
 }
 
+/* A million rows share a few thousand rules. As in rules_intern(), the hash stands for the frame.
+ */
+static uint16_t current_rule(Interpreter *in) {
+    const TableRule *cfa = &in->frame.cfa;
+    uint64_t base = hash_word(cfa) + (uint32_t)cfa->cfa_addend;
+    uint64_t hash = hash_word(&base) + in->frame.saves_hash + in->cie->signal;
+    uint64_t known = map_get(&in->known, hash);
+    if (known == 0) {
+        known = make_rule(in) + UINT64_C(1);
+        map_put(&in->known, hash, known);
+    }
+    return (uint16_t)(known - 1);
+}
+
 static void advance(Interpreter *in, uint64_t size) {
     size = MIN(size, in->left.end - in->left.start);
     if (size == 0 || in->program.failed)
@@ -83,19 +107,25 @@ static void advance(Interpreter *in, uint64_t size) {
     in->left.start = row.end;
 }
 
+static void put_save(Frame *frame, TableSave save) {
+    frame->saves_hash += hash_word(&save) - hash_word(&frame->saves[save.target]);
+    frame->saves[save.target] = save;
+}
+
 static void set_save(Interpreter *in, uint64_t target, uint8_t kind, uint64_t base,
                      int64_t offset) {
     if (target >= TABLE_REGISTER_COUNT)
         return;
-    in->frame.saves[target] =
-        base < TABLE_REGISTER_COUNT && fits(offset)
-            ? (TableSave){(uint8_t)target, kind, (uint8_t)base, .offset = (int32_t)offset}
-            : (TableSave){.target = (uint8_t)target, .kind = TABLE_SAVE_LOST};
+    if (base < TABLE_REGISTER_COUNT && fits(offset))
+        put_save(&in->frame,
+                 (TableSave){(uint8_t)target, kind, (uint8_t)base, .offset = (int32_t)offset});
+    else
+        put_save(&in->frame, (TableSave){.target = (uint8_t)target, .kind = TABLE_SAVE_LOST});
 }
 
 static void restore(Interpreter *in, uint64_t target) {
     if (target < TABLE_REGISTER_COUNT)
-        in->frame.saves[target] = in->initial.saves[target];
+        put_save(&in->frame, in->initial.saves[target]);
 }
 
 static void set_cfa(Interpreter *in, TableCfa kind, uint64_t base, int64_t offset, int64_t addend) {
@@ -318,4 +348,5 @@ void interpret_cfi(const Cfi *cfi, const Image *image, Rules *rules, Rows *rows)
             rows_append(rows, in.left.start, RULE_INEXPRESSIBLE);
         rows_append(rows, fde->range.end, RULE_GAP);
     }
+    map_clear(&in.known);
 }

@@ -1,6 +1,7 @@
 /* profd-worker parses files that anyone may have written, so that nothing else has to. It gives up
  * all but its descriptors before it reads a byte. profd/worker.h has the protocol. */
 #include <fcntl.h>
+#include <malloc.h>
 #include <profd/worker.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -12,6 +13,8 @@
 #include "worker/lines.h"
 #include "worker/sandbox.h"
 
+#define HEAP_BLOCK_MAX_BYTES (16 * MIB)
+
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 
@@ -22,6 +25,9 @@ const char *__asan_default_options(void) {
 #endif
 
 static int verb_table(const Image *image, const Image *debug, Error *error) {
+    /* Freed memory is used again, rather than given back and faulted in anew. */
+    mallopt(M_MMAP_THRESHOLD, HEAP_BLOCK_MAX_BYTES);
+    mallopt(M_TRIM_THRESHOLD, -1);
     return compile_table(image, debug, STDOUT_FILENO, error);
 }
 

@@ -73,7 +73,7 @@ uint32_t names_add(Buffer *names, const char *text) {
 
 uint32_t names_add_symbol(Buffer *names, const char *symbol, const char *suffix) {
     char bare[SYMBOL_SIZE_MAX];
-    size_t length = strcspn(symbol, "@");
+    size_t length = strchrnul(symbol, '@') - symbol;
     if (length == 0)
         return 0;
     *(char *)mempcpy(bare, symbol, length < sizeof(bare) ? length : 0) = '\0';

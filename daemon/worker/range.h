@@ -16,12 +16,12 @@ static inline Range range_intersect(Range a, Range b) {
     return (Range){MAX(a.start, b.start), MIN(a.end, b.end)};
 }
 
-/* For qsort() and bsearch(), of structures that begin with a Range. */
-static inline int range_compare(const void *a, const void *b) {
-    return COMPARE(((const Range *)a)->start, ((const Range *)b)->start);
-}
-
+/* For bsearch(), among structures that begin with a Range. */
 static inline int range_compare_overlap(const void *left, const void *right) {
     const Range *a = left, *b = right;
     return a->end <= b->start ? -1 : a->start >= b->end;
 }
+
+/* Sorts an ARRAY of such structures by their starts. Those with equal starts keep their order. */
+#define RANGES_SORT(array) ranges_sort((array).items, (array).n, sizeof(*(array).items))
+void ranges_sort(void *items, size_t n, size_t item_size);

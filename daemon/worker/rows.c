@@ -37,40 +37,39 @@ uint16_t rules_intern_kind(Rules *rules, TableCfa cfa) {
     return rules_intern(rules, &(Rule){.rule.cfa = cfa});
 }
 
-void rows_append(Rows *rows, uint64_t address, uint16_t rule) {
-    uint32_t relative = (uint32_t)(address - rows->base_address);
-    if (rows->rules.n > 0 && rows->addresses.items[rows->rules.n - 1] == relative)
-        rows->addresses.n = --rows->rules.n;
-    if (rows->rules.n > 0 && rows->rules.items[rows->rules.n - 1] == rule)
-        return;
-    ARRAY_PUSH(rows->addresses, relative);
-    ARRAY_PUSH(rows->rules, rule);
-}
-
+/* In place, since touching new memory costs more than the work. The old rows move up by as many as
+ * the spans can add, and the new ones are written below them. */
 void rows_fill(Rows *rows, Spans *spans) {
     if (spans->n == 0)
         return;
-    ARRAY_SORT(*spans, range_compare);
+    RANGES_SORT(*spans);
 
-    Rows filled = {.base_address = rows->base_address};
-    size_t next = 0;
-    for (size_t i = 0; i < rows->rules.n; i++) {
-        Range left = rows_range(rows, i);
-        rows_append(&filled, left.start, rows->rules.items[i]);
-        for (; rows->rules.items[i] == RULE_GAP && next < spans->n; next++) {
+    size_t n = rows->rules.n, room = 2 * spans->n + 2, next = 0;
+    ARRAY_RESERVE(rows->addresses, room);
+    ARRAY_RESERVE(rows->rules, room);
+    Rows old = *rows;
+    old.addresses.items =
+        memmove(old.addresses.items + room, old.addresses.items, n * sizeof(*old.addresses.items));
+    old.rules.items =
+        memmove(old.rules.items + room, old.rules.items, n * sizeof(*old.rules.items));
+    rows->addresses.n = rows->rules.n = 0;
+
+    for (size_t i = 0; i < n; i++) {
+        Range left = rows_range(&old, i);
+        uint16_t rule = old.rules.items[i];
+        rows_append(rows, left.start, rule);
+        for (; rule == RULE_GAP && next < spans->n; next++) {
             const Span *span = &spans->items[next];
             Range part = range_intersect(span->range, left);
             if (part.start < part.end) {
-                rows_append(&filled, part.start, span->rule);
-                rows_append(&filled, part.end, RULE_GAP);
+                rows_append(rows, part.start, span->rule);
+                rows_append(rows, part.end, RULE_GAP);
                 left.start = part.end;
             }
             if (span->range.end > left.end)
                 break;
         }
     }
-    rows_clear(rows);
-    *rows = filled;
 }
 
 void rows_clear(Rows *rows) {

@@ -46,7 +46,16 @@ uint16_t rules_intern(Rules *rules, const Rule *rule);
 uint16_t rules_intern_kind(Rules *rules, TableCfa cfa);
 
 /* Makes @rule hold from @address on. Addresses never fall; an equal one replaces the last row. */
-void rows_append(Rows *rows, uint64_t address, uint16_t rule);
+static inline void rows_append(Rows *rows, uint64_t address, uint16_t rule) {
+    uint32_t relative = (uint32_t)(address - rows->base_address);
+    if (rows->rules.n > 0 && rows->addresses.items[rows->rules.n - 1] == relative)
+        rows->addresses.n = --rows->rules.n;
+    if (rows->rules.n > 0 && rows->rules.items[rows->rules.n - 1] == rule)
+        return;
+    ARRAY_PUSH(rows->addresses, relative);
+    ARRAY_PUSH(rows->rules, rule);
+}
+
 /* Lays @spans, in any order, over what is still RULE_GAP. @rows start no later than any of them. */
 void rows_fill(Rows *rows, Spans *spans);
 void rows_clear(Rows *rows);
