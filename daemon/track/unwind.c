@@ -7,6 +7,19 @@
 
 static_assert(TABLE_REGISTER_COUNT == REGISTER_COUNT, "tables and samples share register numbers");
 
+/* An i386 function can pop arguments as it returns, which its caller then makes up for. clang's
+ * rows leave out the moment between, and gcc's do not. */
+static bool is_after_popping_return(const Unwinder *unwinder) {
+    const Arch *arch = unwinder->arch;
+    Cursor code = cursor_over(unwinder->sample->code, sizeof(unwinder->sample->code));
+    Instruction next;
+    uint64_t sp = unwinder->registers[arch->stack_pointer], popped = 0;
+    return arch_decode(arch, &code, 0, &next) && next.operation == OP_SET &&
+           next.reg == arch->stack_pointer && next.base == next.reg && next.offset < 0 &&
+           unwinder_read(unwinder, sp + next.offset - arch->word_size, &popped) &&
+           popped == unwinder->registers[arch->return_address];
+}
+
 void unwinder_init(Unwinder *unwinder, const EventSample *sample) {
     const Arch *arch = arch_of_sample(sample);
     *unwinder = (Unwinder){
@@ -18,9 +31,11 @@ void unwinder_init(Unwinder *unwinder, const EventSample *sample) {
     uint64_t mask = arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
     for (unsigned i = 0; i <= arch->return_address; i++)
         unwinder->registers[i] = sample->registers[arch->from_sample[i]] & mask;
+    if (arch == &arch_x86_32 && is_after_popping_return(unwinder))
+        unwinder->known &= ~(1U << arch->stack_pointer);
 }
 
-/* Runtimes end a stack with a null return address or frame pointer; so does a page not copied. */
+/* Runtimes end a stack so, but a page that was not copied reads as null too. */
 bool unwinder_stop_at_null(Unwinder *unwinder) {
     return unwinder_stop(unwinder,
                          unwinder->sample->flags & SAMPLE_HOLES ? STACK_CUT_COPY : STACK_COMPLETE);

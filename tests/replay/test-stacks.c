@@ -105,6 +105,39 @@ static void frame_pointers_lead_through_generated_code(void **state) {
     expect_stacks(replay, "a_start;a_framed;[jit] complete");
 }
 
+/* A sample in generated code at @code. Two words lie below the frame that a_start called. */
+static void sample_generated(Replay *replay, const char *code, uint64_t first, uint64_t second) {
+    uint64_t words[] = {first, second, 0, BASE + START + 5};
+    uint64_t registers[REGISTER_COUNT] = {[6] = REPLAY_SP + 16, [7] = REPLAY_SP, [16] = 0x9010};
+    Event event = {EVENT_SAMPLE, .pid = 2,
+                   .sample = {.weight = 1,
+                              .thread = "",
+                              .flags = SAMPLE_COPY,
+                              .registers = registers,
+                              .copy_address = REPLAY_SP,
+                              .user = words,
+                              .user_size = sizeof(words)}};
+    memset(event.sample.code, 0x90, sizeof(event.sample.code));
+    memcpy(event.sample.code, code, strlen(code));
+    replay_event(replay, event);
+}
+
+static void code_with_no_frame_never_skips_its_caller(void **state) {
+    Replay *replay = run_a(state);
+    replay_map(replay, 2, 0x9000, 0);
+    replay_sample_in(replay, 2, BASE);
+    replay_settle(replay);
+    const uint64_t caller = BASE + FRAMED + 5;
+    sample_generated(replay, "\x55\x48\x89\xe5", caller, 0);          /* push; mov */
+    sample_generated(replay, "\x48\x89\xe5", REPLAY_SP + 16, caller); /* mov */
+    sample_generated(replay, "\x75\xf0\x5b\xc3", 0, caller);          /* jne; pop %rbx; ret */
+    sample_generated(replay, "", 0, caller);                          /* nothing to go by */
+    sample_generated(replay, "\xc9\xc3", caller, caller);             /* leave, over stale words */
+    const char *called = "a_start;a_framed;[jit] complete";
+    expect_stacks(replay, A_STACK, called, called, called, "[jit] no-unwind-info",
+                  "a_start;[jit] complete");
+}
+
 static void each_cut_has_its_reason(void **state) {
     Replay *replay = run_a(state);
     replay_sample_in(replay, 2, BASE);
@@ -180,6 +213,7 @@ int main(void) {
         REPLAY_TEST(a_call_that_ends_a_function_names_that_function),
         REPLAY_TEST(an_interrupted_frame_is_not_a_return_address),
         REPLAY_TEST(frame_pointers_lead_through_generated_code),
+        REPLAY_TEST(code_with_no_frame_never_skips_its_caller),
         REPLAY_TEST(each_cut_has_its_reason),
         REPLAY_TEST(lost_mappings_give_no_names_until_they_are_found),
         REPLAY_TEST(a_kernel_stack_at_its_limit_is_marked),

@@ -13,7 +13,7 @@ from harness.chains import ORACLE, Chains
 from harness.host import BUILD, TESTS, run
 
 # Between them: each style and compiler, 32 and 64 bits, a static link and a throw.
-SEEDS = (0, 4, 7, 9, 10, 11, 13, 14, 22, 32)
+SEEDS = (0, 1, 4, 7, 11, 13, 22, 410)
 if "PROFD_ORACLE_SEEDS" in os.environ:
     SEEDS = range(*map(int, os.environ["PROFD_ORACLE_SEEDS"].split(":")))
 
