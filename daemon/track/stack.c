@@ -79,6 +79,13 @@ static uint32_t unknown_frame(StackBuilder *builder) {
     return placeholder_frame(builder, &builder->unknown_frame, "[unknown]");
 }
 
+/* Quick steps forget most registers. At a rule that needs one, the walk begins again. */
+typedef enum Pace {
+    PACE_UNSET, /* nothing is forgotten yet */
+    PACE_QUICK,
+    PACE_EXACT,
+} Pace;
+
 /* One pass over a sample's user frames. */
 typedef struct Walk {
     StackBuilder *builder;
@@ -95,6 +102,7 @@ typedef struct Walk {
 
     size_t interrupted;    /* the depth of the last frame that a sample or a signal stopped */
     bool by_frame_pointer; /* how the last step was made */
+    Pace pace;
 } Walk;
 
 static bool walk_stop(Walk *walk, StackEnd end) {
@@ -178,6 +186,12 @@ static bool walk_step_by_frame_pointer(Walk *walk, Unwinder *unwinder) {
     return frame_pointer_step(unwinder);
 }
 
+static void walk_begin(Walk *walk, Unwinder *unwinder, const EventSample *sample) {
+    unwinder_init(unwinder, sample);
+    walk->stack->depth = walk->first;
+    walk->interrupted = walk->first + 1;
+}
+
 static bool walk_step(Walk *walk, Unwinder *unwinder) {
     const TableRule *rule = walk->frame.rule;
     if (!unwinder->returns)
@@ -188,6 +202,16 @@ static bool walk_step(Walk *walk, Unwinder *unwinder) {
         return walk_step_by_frame_pointer(walk, unwinder);
     if (TAKE_VALUE(walk->by_frame_pointer, false))
         frame_pointer_undo_realignment(unwinder);
+
+    if (walk->pace != PACE_EXACT && unwinder_step_quickly(unwinder, rule, walk->frame.saves)) {
+        walk->pace = PACE_QUICK;
+        return true;
+    }
+    if (walk->pace == PACE_QUICK && unwinder_lacks_base(unwinder, rule, walk->frame.saves)) {
+        walk->pace = PACE_EXACT;
+        walk_begin(walk, unwinder, unwinder->sample);
+        return true;
+    }
     return unwinder_step(unwinder, rule, walk->frame.saves);
 }
 
@@ -197,8 +221,7 @@ static void walk_copy(Walk *walk, const EventSample *sample) {
         __builtin_prefetch((const char *)sample->user + at);
 
     Unwinder unwinder;
-    unwinder_init(&unwinder, sample);
-    walk->interrupted = walk->first + 1;
+    walk_begin(walk, &unwinder, sample);
     while (walk_push(walk, unwinder_address(&unwinder)))
         if (!walk_step(walk, &unwinder)) {
             walk_stop(walk, unwinder.end);

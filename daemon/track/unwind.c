@@ -72,37 +72,6 @@ static inline bool restore(const Unwinder *unwinder, const TableSave *save, uint
     return save->kind == TABLE_SAVE_REGISTER || unwinder_read(unwinder, *ret, ret);
 }
 
-/* Nearly every frame: a 64-bit one whose registers were pushed, and lie inside the copy. Since such
- * saves read only the stack, each can be applied at once. */
-static bool step_by_pushes(Unwinder *unwinder, const TableRule *rule, const TableSave *saves) {
-    const Arch *arch = unwinder->arch;
-    const EventSample *sample = unwinder->sample;
-    uint64_t *registers = unwinder->registers,
-             cfa = registers[rule->cfa_register] + rule->cfa_offset;
-    if (rule->cfa != TABLE_CFA_REGISTER || rule->flags || arch->word_size != sizeof(uint64_t) ||
-        !unwinder_knows(unwinder, rule->cfa_register) || cfa <= registers[arch->stack_pointer] ||
-        sample->user_size < sizeof(uint64_t))
-        return false;
-
-    uint64_t base = cfa - sample->copy_address, last = sample->user_size - sizeof(uint64_t);
-    uint32_t restored = 0;
-    for (unsigned i = 0; i < rule->n_saves; i++) {
-        if (saves[i].kind != TABLE_SAVE_AT_CFA || base + saves[i].offset > last)
-            return false;
-        restored |= 1U << saves[i].target;
-    }
-    if (!(restored >> arch->return_address & 1) || restored >> arch->stack_pointer & 1)
-        return false;
-
-    for (unsigned i = 0; i < rule->n_saves; i++)
-        memcpy(&registers[saves[i].target],
-               (const uint8_t *)sample->user + (base + saves[i].offset), sizeof(uint64_t));
-    registers[arch->stack_pointer] = cfa;
-    unwinder->known = (unwinder->known & arch->callee_saved) | restored | 1U << arch->stack_pointer;
-    unwinder->returns = true;
-    return true;
-}
-
 static bool step_by_rule(Unwinder *unwinder, const TableRule *rule, const TableSave *saves) {
     const Arch *arch = unwinder->arch;
     uint64_t cfa, values[REGISTER_COUNT];
@@ -135,6 +104,14 @@ static bool step_by_rule(Unwinder *unwinder, const TableRule *rule, const TableS
     return true;
 }
 
+bool unwinder_lacks_base(const Unwinder *unwinder, const TableRule *rule, const TableSave *saves) {
+    for (const TableSave *save = saves; save < saves + rule->n_saves; save++)
+        if ((save->kind == TABLE_SAVE_AT_REGISTER || save->kind == TABLE_SAVE_REGISTER) &&
+            !unwinder_knows(unwinder, save->base))
+            return true;
+    return rule->cfa >= TABLE_CFA_REGISTER && !unwinder_knows(unwinder, rule->cfa_register);
+}
+
 bool unwinder_step(Unwinder *unwinder, const TableRule *rule, const TableSave *saves) {
     switch (rule->cfa) {
     case TABLE_CFA_NONE:
@@ -146,7 +123,7 @@ bool unwinder_step(Unwinder *unwinder, const TableRule *rule, const TableSave *s
         if (rule->flags & TABLE_RULE_CLONE && unwinder_knows(unwinder, 0) &&
             unwinder->registers[0] == 0)
             return unwinder_stop(unwinder, STACK_COMPLETE);
-        if (!step_by_pushes(unwinder, rule, saves) && !step_by_rule(unwinder, rule, saves))
+        if (!step_by_rule(unwinder, rule, saves))
             return false;
         return unwinder->registers[unwinder->arch->return_address] != 0 ||
                unwinder_stop_at_null(unwinder);

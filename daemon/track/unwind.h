@@ -64,5 +64,41 @@ static inline bool unwinder_read(const Unwinder *unwinder, uint64_t address, uin
 
 /* False at the end of the stack. TABLE_CFA_FRAME_POINTER is for track/frame-pointer.h. */
 bool unwinder_step(Unwinder *unwinder, const TableRule *rule, const TableSave *saves);
+/* Whether the rule counts from a register that is not known. */
+bool unwinder_lacks_base(const Unwinder *unwinder, const TableRule *rule, const TableSave *saves);
 /* Ends the stack at a null return address or frame pointer. */
 bool unwinder_stop_at_null(Unwinder *unwinder);
+
+/* Takes the step of nearly every frame, with no loop: it restores the return address and the frame
+ * pointer, which are all that such steps need, and forgets the other registers. False, with nothing
+ * changed, if the rule is of another shape or the stack ends. */
+static inline bool unwinder_step_quickly(Unwinder *unwinder, const TableRule *rule,
+                                         const TableSave *saves) {
+    const Arch *arch = unwinder->arch;
+    uint64_t *registers = unwinder->registers, pc = 0;
+    uint64_t cfa = registers[rule->cfa_register] + rule->cfa_offset;
+    if (rule->cfa != TABLE_CFA_REGISTER || rule->flags || rule->n_saves == 0 ||
+        arch != &arch_x86_64 || !unwinder_knows(unwinder, rule->cfa_register) ||
+        cfa <= registers[arch->stack_pointer])
+        return false;
+
+    /* In order: perhaps %rbx, %rbp and %rsp, then others, and last the return address. */
+    const TableSave *last = &saves[rule->n_saves - 1];
+    if (last->target != arch->return_address || last->kind != TABLE_SAVE_AT_CFA ||
+        !unwinder_read(unwinder, cfa + last->offset, &pc) || pc == 0)
+        return false;
+    const TableSave *save = saves + (saves->target < arch->frame_pointer);
+    bool pushed = save->target == arch->frame_pointer;
+    if (save[pushed].target <= arch->stack_pointer ||
+        (pushed && (save->kind != TABLE_SAVE_AT_CFA ||
+                    !unwinder_read(unwinder, cfa + save->offset, &registers[arch->frame_pointer]))))
+        return false;
+
+    registers[arch->stack_pointer] = cfa;
+    registers[arch->return_address] = pc;
+    unwinder->known = (pushed || unwinder_knows(unwinder, arch->frame_pointer))
+                          << arch->frame_pointer |
+                      1U << arch->stack_pointer | 1U << arch->return_address;
+    unwinder->returns = true;
+    return true;
+}

@@ -83,8 +83,9 @@ typedef enum TableSaveKind {
     TABLE_SAVE_COUNT,
 } TableSaveKind;
 
-/* Where the caller's value of a register is. A rule always lists the return address. A callee-saved
- * register that it does not list is unchanged, and the stack pointer, unless listed, is the CFA. */
+/* Where the caller's value of a register is. A rule lists registers in rising order, and always
+ * the return address. A callee-saved register that it does not list is unchanged, and the stack
+ * pointer, unless listed, is the CFA. */
 typedef struct TableSave {
     uint8_t target;
     uint8_t kind; /* TableSaveKind */
