@@ -6,7 +6,8 @@
  *
  * Processes and losses belong to no segment. They are taken by time, which is tiled among the
  * segments. A process's row may be sent any number of times, so each batch reaches back a little
- * for rows that were written late; of losses it takes what the sum up to its mark has grown by. */
+ * for rows that were written late, and any distance for the end of one that was sent as running. Of
+ * losses it takes what the sum up to its mark has grown by. */
 #include "net/unsent.h"
 
 #include "net/batch.h"
@@ -95,7 +96,7 @@ void unsent_begin(Reader *reader, PushCursor *cursor, Received newest) {
     cursor->sequence = (int64_t)newest.sequence;
     cursor->row_credit = BATCH_ROWS_PER_HOUR;
     cursor->accounted_samples = meta.discarded_samples;
-    cursor->marks.n = 0;
+    cursor->marks.n = cursor->running.n = 0;
     if (newest.sequence == 0)
         return;
 
@@ -182,6 +183,27 @@ static int64_t take_processes(Load *load, StoredRange range, bool all_running) {
     return range.until_ns;
 }
 
+/* Adds the ends that were committed too late for take_processes(), and brings @running up to date.
+ */
+static void follow_running(Load *load, StoredRange range, ProcessIds *running) {
+    _cleanup_array_ ProcessIds before = TAKE_VALUE(*running, (ProcessIds){0});
+    _cleanup_(map_clear) Map taken = {0};
+    ARRAY_FOREACH(process, load->profile->processes) {
+        map_put(&taken, process->id, true);
+        if (process->state == PROCESS_RUNNING)
+            ARRAY_PUSH(*running, process->id);
+    }
+    ARRAY_FOREACH(id, before) {
+        StoredProcess row;
+        if (map_get(&taken, *id) || !reader_process(load->reader, *id, &row) || row.folded > 0)
+            continue;
+        if (row.end_ns < range.since_ns)
+            load_process(load, *id);
+        else
+            ARRAY_PUSH(*running, *id);
+    }
+}
+
 static void describe(const Load *load, const Tile *tile, StoredRange range) {
     Profile *profile = load->profile;
     const StoredRun *run = reader_run(load->reader, tile->segment->run);
@@ -227,6 +249,7 @@ static Profile *take_tile(Reader *reader, PushCursor *cursor, const Tile *tile) 
     StoredRange range = {.since_ns = mark.until_ns};
     range.until_ns = MAX(take_samples(&load, tile, &mark), range.since_ns);
     range.until_ns = take_processes(&load, range, !push_cursor_find(cursor, mark.origin));
+    follow_running(&load, range, &cursor->running);
     mark.until_ns = range.until_ns;
     describe(&load, tile, range);
     take_losses(reader, tile, &mark, &profile->source);

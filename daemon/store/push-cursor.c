@@ -11,8 +11,10 @@
 
 #define FIRST_LINE "profd push cursor 1"
 #define LAST_LINE "end"
-/* A mark for each hour of ten years. */
-#define CURSOR_BYTES_MAX (8 * MIB)
+/* Far more processes than a host runs at once. */
+#define RUNNING_MAX 300000
+/* For those, and a mark for each hour of ten years. */
+#define CURSOR_BYTES_MAX (16 * MIB)
 
 typedef struct Field {
     const char *key;
@@ -43,6 +45,7 @@ static const Field FIELDS[] = {
 
 void push_cursor_done(PushCursor *cursor) {
     ARRAY_FREE(cursor->marks);
+    ARRAY_FREE(cursor->running);
 }
 
 void push_cursor_format(const PushCursor *cursor, Buffer *out) {
@@ -65,6 +68,8 @@ void push_cursor_format(const PushCursor *cursor, Buffer *out) {
             buffer_printf(out, " %" PRId64, values[i]);
         buffer_puts(out, "\n");
     }
+    for (size_t i = 0; i < MIN(cursor->running.n, RUNNING_MAX); i++)
+        buffer_printf(out, "running %" PRId64 "\n", cursor->running.items[i]);
     buffer_puts(out, LAST_LINE "\n");
 }
 
@@ -105,15 +110,25 @@ static bool parse_mark(PushCursor *cursor, char *line) {
     return true;
 }
 
+static bool parse_running(PushCursor *cursor, char *line) {
+    int64_t id;
+    if (!take_word(&line, "running") || !take_number(&line, &id) || line)
+        return false;
+    ARRAY_PUSH(cursor->running, id);
+    return true;
+}
+
 static bool parse(PushCursor *cursor, char *text) {
     if (!text || !streq(strsep(&text, "\n"), FIRST_LINE))
         return false;
     for (const Field *field = FIELDS; field < FIELDS + ELEMENTSOF(FIELDS); field++)
         if (!parse_field(cursor, field, strsep(&text, "\n")))
             return false;
-    while (text && !streq(text, LAST_LINE "\n"))
-        if (!parse_mark(cursor, strsep(&text, "\n")))
+    while (text && !streq(text, LAST_LINE "\n")) {
+        char *line = strsep(&text, "\n");
+        if (!(startswith(line, "mark") ? parse_mark : parse_running)(cursor, line))
             return false;
+    }
     return text;
 }
 

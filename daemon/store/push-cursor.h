@@ -17,6 +17,8 @@ typedef struct PushMark {
     int64_t lost_samples, lost_events, lost_marks;
 } PushMark;
 
+typedef ARRAY(int64_t) ProcessIds;
+
 /* A batch is taken once it is spooled, so the marks include a pending one. */
 typedef struct PushCursor {
     char url[1024];
@@ -30,6 +32,7 @@ typedef struct PushCursor {
     int64_t sent_until_ns, tried_ns;              /* Unix time; 0: never */
     char error[sizeof(((Error *)NULL)->message)]; /* of the last try; "" if it worked */
     ARRAY(PushMark) marks;                        /* by origin */
+    ProcessIds running; /* the processes that were last taken as running */
 } PushCursor;
 
 typedef ARRAY(PushCursor) PushCursors;

@@ -292,6 +292,27 @@ static void a_process_is_sent_again_when_it_ends(void **state) {
     assert_int_equal(server.commands, 1);
 }
 
+static void an_end_is_sent_however_late_it_is_committed(void **state) {
+    StoreFixture *f = *state;
+    SERVER(server);
+    ProcessRow process = fixture_process(f, 10, SECONDS(101));
+    for (int64_t s = 500; s <= 700; s += 100) {
+        fixture_commit(f, SECONDS(s));
+        assert_pushes(f, &server);
+    }
+    assert_int_equal(server.ended.n, 0);
+
+    fixture_exit(f, process, SECONDS(200), 1);
+    fixture_commit(f, SECONDS(710));
+    assert_pushes(f, &server);
+    assert_int_equal(server.ended.n, 1);
+
+    fixture_commit(f, SECONDS(720));
+    Push push = push_of(f, &server);
+    assert_int_equal(push_history(&push, &(Error){0}), 0);
+    assert_int_equal(push.totals.processes, 0);
+}
+
 static void push_without_cursor(StoreFixture *f, Server *server) {
     _cleanup_free_ char *path = find_file(f, ".cursor");
     assert_int_equal(unlink(path), 0);
@@ -396,6 +417,7 @@ int main(void) {
         STORE_TEST(thinning_keeps_the_total_of_each_comm),
         STORE_TEST(a_large_hour_goes_in_several_batches),
         STORE_TEST(a_process_is_sent_again_when_it_ends),
+        STORE_TEST(an_end_is_sent_however_late_it_is_committed),
         STORE_TEST(a_cursor_lost_while_catching_up_skips_nothing),
         STORE_TEST(a_cursor_lost_after_hours_without_samples_repeats_nothing),
         STORE_TEST(a_lost_cursor_is_recovered_and_a_damaged_one_refused),
