@@ -13,6 +13,7 @@
 
 #include "net/clickhouse-error.h"
 #include "net/clickhouse-rows.h"
+#include "net/clickhouse-settings.h"
 #include "net/destination.h"
 
 /* How far before the end of one batch the samples of the next may lie: far more than a window. */
@@ -23,14 +24,15 @@ typedef struct Clickhouse {
     const char *cluster;
     Credentials *credentials;
     Http *http;
+    Buffer path; /* with the settings; empty until data is asked for or sent */
 } Clickhouse;
 
 static void clickhouse_close(void *destination) {
     Clickhouse *server = destination;
     if (!server)
         return;
-    if (server->http)
-        http_free(server->http);
+    http_free(server->http);
+    ARRAY_FREE(server->path);
     credentials_free(server->credentials);
     free(server);
 }
@@ -69,6 +71,10 @@ static int refuse_reply(Clickhouse *server, HttpReply *reply, Error *error) {
                            buffer_string(&said));
 }
 
+static int learn_settings(Clickhouse *server, Error *error) {
+    return server->path.n > 0 ? 0 : clickhouse_settings_path(server->http, &server->path, error);
+}
+
 /* For a request that has no result. */
 static int command(Clickhouse *server, HttpRequest request, Error *error) {
     _cleanup_(http_reply_done) HttpReply reply = {0};
@@ -94,7 +100,7 @@ _printf_(4, 5) static int ask(Clickhouse *server, uint64_t *ret, Error *error, c
 
     _cleanup_(http_reply_done) HttpReply reply = {0};
     HttpRequest request = {
-        .path = "/?skip_unavailable_shards=0", .body = sql, .body_bytes = strlen(sql)};
+        .path = server->path.items ?: "/", .body = sql, .body_bytes = strlen(sql)};
     int r = post(server, request, &reply, error);
     if (r < 0)
         return r;
@@ -165,8 +171,7 @@ static int insert(Clickhouse *server, ClickhouseTable table, const Buffer *rows,
     _cleanup_array_ Buffer sql = {0};
     _cleanup_array_ Buffer path = {0};
     clickhouse_schema_insert(&sql, table);
-    buffer_printf(&path, "/?database=%s&insert_distributed_sync=1&skip_unavailable_shards=0&query=",
-                  server->url.database);
+    buffer_printf(&path, "%s&query=", server->path.items);
     http_escape(&path, sql.items);
     HttpRequest request = {
         .path = path.items, .body = rows->items, .body_bytes = rows->n, .gzip = true};
@@ -176,7 +181,7 @@ static int insert(Clickhouse *server, ClickhouseTable table, const Buffer *rows,
 static int clickhouse_send(void *destination, const Batch *batch, Error *error) {
     _cleanup_(clickhouse_rows_done) ClickhouseRows rows = {0};
     clickhouse_rows_encode(&rows, batch);
-    int r = 0;
+    int r = learn_settings(destination, error);
     for (ClickhouseTable table = 0; r >= 0 && table < CLICKHOUSE_TABLE_COUNT; table++)
         if (rows.tables[table].n > 0)
             r = insert(destination, table, &rows.tables[table], error);
@@ -201,7 +206,9 @@ static int clickhouse_newest(void *destination, const char *database_id, uint64_
         return error_set(error, -EINVAL, "the database's id is damaged");
 
     uint64_t listed = 0, seen_ns = 0, sampled = 0;
-    int r = ask_highest(server, "sequence", CLICKHOUSE_BATCHES, database_id, "1", &listed, error);
+    int r = learn_settings(server, error);
+    if (r >= 0)
+        r = ask_highest(server, "sequence", CLICKHOUSE_BATCHES, database_id, "1", &listed, error);
     if (r >= 0 && listed > 0)
         r = ask_highest(server, "until_ns", CLICKHOUSE_BATCHES, database_id, "until_ns >= 0",
                         &seen_ns, error);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "net/clickhouse-error.h"
+#include "net/clickhouse-settings.h"
 
 /* Several million rows: more than a viewer can show, and less than a workstation's memory. */
 #define REPLY_BYTES_MAX (UINT64_C(512) << 20)
@@ -10,19 +11,11 @@
 /* The year 2116. Two such times can be added. */
 #define TIME_MAX_NS (INT64_MAX / 2)
 
-/* Whatever the server's own settings, a query that cannot see everything must fail. */
-#define SETTINGS                                                                                   \
-    "wait_end_of_query=1&skip_unavailable_shards=0&max_query_size=16777216"                        \
-    "&read_overflow_mode=throw&group_by_overflow_mode=throw&result_overflow_mode=throw"            \
-    "&timeout_overflow_mode=throw&set_overflow_mode=throw&join_overflow_mode=throw"                \
-    "&transfer_overflow_mode=throw&sort_overflow_mode=throw&join_use_nulls=0"
-
 static int explain_refusal(const Fleet *fleet, int code, Error *error) {
     if (code == -EMSGSIZE)
         return error_with_cure(error, code, "Narrow the range, or give --host, --label or --comm.",
                                "the answer from %s is larger than %d MiB",
                                http_url(fleet->http)->text, (int)(REPLY_BYTES_MAX >> 20));
-    code = clickhouse_error_explain(fleet->http, &fleet->reply, code, error);
     if (code == -EACCES)
         error_set_cure(error, "Give --credentials FILE, with the USER:PASSWORD of a user who may "
                               "SELECT and change settings (readonly=2).");
@@ -44,18 +37,21 @@ static int explain_damage(Fleet *fleet, Cursor rest, Error *error) {
 }
 
 int fleet_query(Fleet *fleet, FleetRowReader *read_row, void *userdata, Error *error) {
-    _cleanup_free_ char *path =
-        xasprintf("/?database=%s&" SETTINGS, http_url(fleet->http)->database);
+    int r = fleet->path.n > 0 ? 0 : clickhouse_settings_path(fleet->http, &fleet->path, error);
+    if (r < 0)
+        return explain_refusal(fleet, r, error);
+
     buffer_puts(&fleet->sql, " FORMAT RowBinary");
-    HttpRequest request = {.path = path,
+    HttpRequest request = {.path = fleet->path.items,
                            .content_type = "text/plain",
                            .body = fleet->sql.items,
                            .body_bytes = TAKE_VALUE(fleet->sql.n, 0),
                            .reply_bytes_max = REPLY_BYTES_MAX,
                            .stall_ns = QUERY_STALL_NS};
-    int r = http_post(fleet->http, &request, &fleet->reply, error);
+    r = http_post(fleet->http, &request, &fleet->reply, error);
     if (r < 0)
-        return explain_refusal(fleet, r, error);
+        return explain_refusal(
+            fleet, clickhouse_error_explain(fleet->http, &fleet->reply, r, error), error);
 
     fleet->rows = cursor_over(fleet->reply.body.items, fleet->reply.body.n);
     while (fleet->rows.left > 0) {

@@ -14,7 +14,7 @@ typedef struct Fleet {
     Profile *profile;
     Http *http;
     ProfileSpan range; /* what was asked for; neither end is open */
-    Buffer sql, text;
+    Buffer path, sql, text;
     HttpReply reply;
     Cursor rows;
 } Fleet;

@@ -19,6 +19,7 @@ static void fleet_done(Fleet *fleet) {
     profile_free(fleet->profile);
     http_freep(&fleet->http);
     http_reply_done(&fleet->reply);
+    ARRAY_FREE(fleet->path);
     ARRAY_FREE(fleet->sql);
     ARRAY_FREE(fleet->text);
 }

@@ -241,6 +241,7 @@ static void seed_fleet(int kind) {
     const int64_t end_ns = TIME_NS + NS_PER_MINUTE, window_ns = 10 * NS_PER_SECOND;
     Buffer seed = {0};
     buffer_printf(&seed, "%c%c", ASK_FLEET, kind);
+    buffer_printf(&seed, "%c[limit]\n" FUZZ_PART_END, 0);
     ROW(&seed, "|sss4881888|", 2, NS_PER_MS, 1, 0, 1, 2, 3);
     ROW(&seed, "|88", TIME_NS, end_ns);
     ROW(&seed, "88|", end_ns + NS_PER_MINUTE, end_ns + NS_PER_HOUR);
@@ -287,8 +288,8 @@ void fuzz_setup(void) {
     for (int kind = 0; kind < FLEET_COUNT; kind++)
         seed_fleet(kind);
     seed_push(ASK_CLICKHOUSE, 3, "02\n|00\n|", true);
-    seed_push(ASK_CLICKHOUSE, 4, "07\n|01800000000000000000\n|08\n|", true);
-    seed_push(ASK_CLICKHOUSE, 0, "0|2Code: 516, e.displayText() = wrong " PASSWORD "\n|", false);
+    seed_push(ASK_CLICKHOUSE, 4, "0|07\n|01800000000000000000\n|08\n|", true);
+    seed_push(ASK_CLICKHOUSE, 0, "0|0|2Code: 516, e.displayText() = wrong " PASSWORD "\n|", false);
     seed_push(ASK_PYROSCOPE, 0,
               "1outside of ingestion window; ingestion window starts at 2027-01-15 08:00:30|0{}|",
               true);
