@@ -230,9 +230,9 @@ static void drop_inlined_frames(Profile *profile) {
 
 int reading_add_symbols_to_all(const ReadOptions *options, ReadDetail detail,
                                Profile *const *profiles, size_t n, Error *error) {
-    if (detail == READ_LINES || (detail == READ_INLINES && !options->no_inlines) ||
-        symbols_are_given(&options->symbols)) {
+    if (detail != READ_NOTHING || symbols_are_given(&options->symbols)) {
         SymbolOptions symbols = symbol_options(options);
+        symbols.names_only = detail != READ_LINES && options->no_inlines;
         int r = symbols_resolve_all(profiles, n, &symbols, error);
         if (r < 0)
             return r;

@@ -18,11 +18,10 @@ static void top_write(FILE *out, const Profile *profile, _unused_ const ExportOp
 /* The first that matches is chosen, so callgrind's loose patterns come last. */
 const ExportFormat export_formats[] = {
     {"trace", PATTERNS("*.json"), "", "in https://ui.perfetto.dev or chrome://tracing",
-     .viewer_reads_gzip = true, .want_times = true, .want_processes = true, .want_lines = true,
-     .write = trace_write},
-    {"top", PATTERNS("*.txt"), "less", "", .want_lines = true, .write = top_write},
+     .viewer_reads_gzip = true, .want_times = true, .want_processes = true, .write = trace_write},
+    {"top", PATTERNS("*.txt"), "less", "", .write = top_write},
     {"folded", PATTERNS("*.folded"), "flamegraph.pl", "(or open it in speedscope)",
-     .want_lines = true, .write = folded_write},
+     .write = folded_write},
     {"html", PATTERNS("*.html"), "xdg-open", "(or any browser; it needs no network)",
      .want_times = true, .want_processes = true, .want_lines = true, .write = html_write},
     {"pprof", PATTERNS("*.pprof", "*.pb"), "go tool pprof -http=localhost:", "", .suffix = ".pb.gz",
