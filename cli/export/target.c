@@ -30,7 +30,8 @@ static int refuse(const char *path, const char *why, Error *error) {
     return error_with_cure(error, -EEXIST, OTHER_NAME, "will not write to %s: %s", path, why);
 }
 
-bool target_sudo_caller(uid_t *ret_uid, gid_t *ret_gid) {
+/* False unless root is acting for someone through sudo. */
+static bool target_sudo_caller(uid_t *ret_uid, gid_t *ret_gid) {
     uint64_t uid, gid;
     if (geteuid() != 0 || units_parse_number(getenv("SUDO_UID") ?: "", &uid) < 0 ||
         units_parse_number(getenv("SUDO_GID") ?: "", &gid) < 0 || MAX(uid, gid) >= UINT32_MAX)

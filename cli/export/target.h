@@ -21,8 +21,6 @@ int target_find(const char *path, Target *ret, Error *error);
 /* Fills @error for a failure to write @path, with a cure where one is known, and returns @code. */
 int target_fail(const char *path, int code, Error *error);
 
-/* False unless root is acting for someone through sudo. */
-bool target_sudo_caller(uid_t *ret_uid, gid_t *ret_gid);
 /* Sets the mode of something newly made, and gives it to the sudo caller. @path is for a warning.
  */
 void target_hand_over(int fd, const char *path, mode_t mode);

@@ -42,10 +42,7 @@ static bool container_matches(const char *prefix, const char *id) {
 }
 
 static bool cgroup_matches(const char *root, const char *path) {
-    const char *mounted = startswith(root, "/sys/fs/cgroup");
-    if (mounted && (*mounted == '/' || !*mounted))
-        root = mounted;
-    return *path && cgroup_is_within(path, root);
+    return *path && cgroup_is_within(path, cgroup_without_mount(root));
 }
 
 /* A slice, or a service that holds units of its own, is found in the cgroup's path. */
