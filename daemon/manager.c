@@ -24,7 +24,6 @@
 #define TICK_ALERT_NS (8 * NS_PER_MS) /* it doubles each time */
 /* A crash loses what is not committed, and each commit rewrites the pages that it touched. */
 #define COMMIT_NS (10 * NS_PER_SECOND)
-#define COMMIT_SESSION_NS (2 * NS_PER_SECOND)
 #define MAINTAIN_NS (2 * NS_PER_SECOND)
 /* How long a barrier waits for the final counts of a process that has just exited. They come after
  * an RCU grace period, and not at all while its parent leaves it a zombie. */
@@ -152,8 +151,7 @@ static void manager_tick(Manager *manager) {
     /* Commits fall on the wall clock's multiples, as windows do, so most are written in one part.
      */
     int64_t now_ns = clock_boot_ns(), offset_ns = clock_wall_ns() - now_ns;
-    int64_t interval_ns = sessions_count(manager) > 0 ? COMMIT_SESSION_NS : COMMIT_NS;
-    if ((now_ns + offset_ns) / interval_ns != (manager->committed_ns + offset_ns) / interval_ns)
+    if ((now_ns + offset_ns) / COMMIT_NS != (manager->committed_ns + offset_ns) / COMMIT_NS)
         manager_commit(manager, false, &(Error){0});
     upkeep_run(manager);
 
