@@ -1,7 +1,7 @@
 /* While a function has no frame, the frame pointer is still its caller's, and following it would
  * skip that caller. So an interrupted function must show that it has one: by its next instructions,
- * or else by having nothing below the frame pointer that could be a return address. If it shows
- * neither that nor where its return address is, the stack is cut. */
+ * by the conventions of a known JIT, or by having nothing below the frame pointer that could be a
+ * return address. If it shows neither that nor where its return address is, the stack is cut. */
 #include "track/frame-pointer.h"
 
 #include "track/lookahead.h"
@@ -10,6 +10,8 @@
 /* The registers that a prologue can push before the one that holds the old stack pointer. */
 #define PUSHES_MAX 7
 #define REALIGNMENT_MAX 4096
+#define HOTSPOT_ALIGNMENT 16
+#define HOTSPOT_INTERPRETER_FRAME_MIN 72
 
 static bool step_to(Unwinder *unwinder, uint64_t return_place, uint64_t frame_pointer) {
     const Arch *arch = unwinder->arch;
@@ -61,6 +63,27 @@ static bool has_code_address(const Unwinder *unwinder, const AddressSpace *space
     return false;
 }
 
+/* Whether the nearest caller that has a file is HotSpot. */
+static bool is_under_hotspot(Unwinder unwinder, const AddressSpace *space) {
+    const Mapping *mapping = NULL;
+    while (frame_pointer_step(&unwinder) &&
+           (mapping = address_space_find(space, unwinder_address(&unwinder))))
+        if (mapping->claim)
+            return strstr(claim_unreadable(mapping->claim)->path, "/libjvm.so");
+    return false;
+}
+
+/* HotSpot gives each method that it compiles an aligned frame. Its code that has none keeps the
+ * return address on top, and so is either out of alignment or was called by the interpreter. */
+static bool is_in_hotspot_frame(const Unwinder *unwinder, const AddressSpace *space) {
+    uint64_t sp = unwinder->registers[unwinder->arch->stack_pointer];
+    uint64_t size = unwinder->registers[unwinder->arch->frame_pointer] - sp;
+    return sp % HOTSPOT_ALIGNMENT == 0 && size % HOTSPOT_ALIGNMENT == 0 &&
+           (size < HOTSPOT_INTERPRETER_FRAME_MIN ||
+            !has_code_address(unwinder, space, sp, sp + UINT64_C(2) * unwinder->arch->word_size)) &&
+           is_under_hotspot(*unwinder, space);
+}
+
 bool frame_pointer_step_with_care(Unwinder *unwinder, Cursor code, bool generated,
                                   const AddressSpace *space) {
     const Arch *arch = unwinder->arch;
@@ -81,7 +104,8 @@ bool frame_pointer_step_with_care(Unwinder *unwinder, Cursor code, bool generate
     bool framed =
         ahead.outlook == OUTLOOK_FRAMED || (generated && v8_is_in_function_body(unwinder));
     uint64_t end = ahead.outlook == OUTLOOK_USES_FRAME ? MIN(top, frame) : frame;
-    if (!framed && has_code_address(unwinder, space, sp, end))
+    if (!framed && has_code_address(unwinder, space, sp, end) &&
+        !(generated && is_in_hotspot_frame(unwinder, space)))
         return unwinder_stop(unwinder, STACK_CUT_NO_RULE);
     return frame_pointer_step(unwinder);
 }
