@@ -25,6 +25,9 @@ PYTEST := PROFD_BUILD=$(BUILD) $(PYTHON) -m pytest
 ISOLATE := unshare --pid --fork --mount-proc --kill-child
 SUBMAKE_FLAGS = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
+# LINT=1 adds the linters to `check`. It has to be cleared, as make gives it a value of its own.
+LINT :=
+
 .PHONY: check check-vm check-chdb demo bench lint root
 check demo bench: root
 check: MORE_GROUPS := check-vm install deb rpm $(if $(LINT),lint)
