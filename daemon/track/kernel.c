@@ -60,7 +60,7 @@ struct Kernel {
     ARRAY(Announced) announced; /* by address, and disjoint */
     uint64_t regions_hash, events_hash;
     uint64_t origin, origin_variant; /* while addresses are hidden; 0 until one is seen */
-    bool has_warned, has_changed;
+    bool has_warned;
 };
 
 static uint64_t hash_text(const char *text, uint64_t seed) {
@@ -311,17 +311,16 @@ bool kernel_refresh(Kernel *kernel) {
     read_small_file(kernel, "sys/kernel/uevent_seqnum", &events);
     uint64_t events_hash = hash_text(events.items, hash);
     if (events_hash == kernel->events_hash)
-        return TAKE_VALUE(kernel->has_changed, false);
+        return false;
     kernel->events_hash = events_hash;
     hash = add_build_ids(kernel, &regions, hash);
     if (hash == kernel->regions_hash)
-        return TAKE_VALUE(kernel->has_changed, false);
+        return false;
 
     kernel->regions_hash = hash;
     regions_clear(&kernel->regions);
     kernel->regions = TAKE_VALUE(regions, (Regions){0});
     reload(kernel);
-    kernel->has_changed = false;
     return true;
 }
 
@@ -350,10 +349,12 @@ bool kernel_has_names(const Kernel *kernel) {
 }
 
 void kernel_announce(Kernel *kernel, uint64_t address, uint32_t size, const char *name) {
-    if (!kernel_has_names(kernel))
-        return;
-    announce(kernel, address, size, name);
-    kernel->has_changed = true;
+    if (kernel_has_names(kernel))
+        announce(kernel, address, size, name);
+}
+
+bool kernel_is_own(const Kernel *kernel, uint64_t address) {
+    return address >= kernel->regions.items[0].start && address < kernel->regions.items[0].end;
 }
 
 static const Symbol *find_symbol(const Kernel *kernel, uint64_t address) {

@@ -12,6 +12,8 @@ void kernel_free(Kernel *kernel);
 DEFINE_CLEANUP(Kernel *, kernel_free)
 
 bool kernel_has_names(const Kernel *kernel);
+/* Whether @address is in the kernel's own text, where nothing is ever announced. */
+bool kernel_is_own(const Kernel *kernel, uint64_t address);
 
 /* Describes @address, but for the frame's object_id. The text is valid until the next call. */
 void kernel_describe(Kernel *kernel, uint64_t address, ObjectRow *ret_object, FrameRow *ret_frame);

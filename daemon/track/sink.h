@@ -31,3 +31,10 @@ typedef struct Sink {
     /* @slots are the sessions that have the sender. */
     void (*lost_marks)(void *userdata, uint32_t slots, int64_t time_ns, uint64_t count);
 } Sink;
+
+/* Stores @frame as one of @object. */
+static inline uint32_t sink_store_frame(const Sink *sink, const ObjectRow *object,
+                                        FrameRow *frame) {
+    frame->object_id = sink->object(sink->userdata, object);
+    return sink->frame(sink->userdata, frame);
+}

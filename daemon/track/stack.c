@@ -2,16 +2,14 @@
 
 #include "base/memory.h"
 #include "track/frame-pointer.h"
-#include "track/kernel.h"
+#include "track/kernel-frames.h"
 
-#define FRAMES_BUDGET_BYTES MIB
 #define PREFETCH_BYTES (2 * KIB)
 #define CACHE_LINE_BYTES 64
 
 struct StackBuilder {
     const Sink *sink;
-    Kernel *kernel;
-    Map kernel_frames; /* by address, the id plus one */
+    KernelFrames kernel;
     uint32_t unknown_frame, generated_frame, kernel_cut_frame;
     Stack stack;
 };
@@ -19,59 +17,38 @@ struct StackBuilder {
 StackBuilder *stack_builder_new(const Sink *sink, const char *root) {
     StackBuilder *builder = NEW(StackBuilder);
     builder->sink = sink;
-    builder->kernel = kernel_new(root);
+    builder->kernel = kernel_frames_make(sink, root);
     return builder;
 }
 
 void stack_builder_free(StackBuilder *builder) {
-    stack_builder_forget_ids(builder);
-    kernel_free(builder->kernel);
+    kernel_frames_done(&builder->kernel);
     free(builder);
 }
 
 void stack_builder_forget_ids(StackBuilder *builder) {
-    map_clear(&builder->kernel_frames);
+    kernel_frames_forget_ids(&builder->kernel);
     builder->unknown_frame = builder->generated_frame = builder->kernel_cut_frame = 0;
 }
 
 void stack_builder_kernel_code(StackBuilder *builder, const Event *event) {
-    kernel_announce(builder->kernel, event->kernel_code.address, event->kernel_code.size,
-                    event->kernel_code.name);
-    map_clear(&builder->kernel_frames);
+    kernel_frames_announce(&builder->kernel, event);
 }
 
 void stack_builder_refresh(StackBuilder *builder) {
-    if (kernel_refresh(builder->kernel) ||
-        map_size_bytes(&builder->kernel_frames) > FRAMES_BUDGET_BYTES)
-        stack_builder_forget_ids(builder);
+    kernel_frames_refresh(&builder->kernel);
 }
 
 bool stack_builder_has_kernel_names(StackBuilder *builder) {
-    return kernel_has_names(builder->kernel);
-}
-
-static uint32_t store_frame(const Sink *sink, const ObjectRow *object, FrameRow *frame) {
-    frame->object_id = sink->object(sink->userdata, object);
-    return sink->frame(sink->userdata, frame);
-}
-
-static uint32_t kernel_frame(StackBuilder *builder, uint64_t address) {
-    uint64_t cached = map_get(&builder->kernel_frames, address);
-    if (cached == 0) {
-        ObjectRow object;
-        FrameRow frame;
-        kernel_describe(builder->kernel, address, &object, &frame);
-        cached = store_frame(builder->sink, &object, &frame) + UINT64_C(1);
-        map_put(&builder->kernel_frames, address, cached);
-    }
-    return cached - 1;
+    return kernel_has_names(builder->kernel.kernel);
 }
 
 /* One frame for all code of which nothing can be told. */
 static uint32_t placeholder_frame(StackBuilder *builder, uint32_t *cached, const char *name) {
     if (*cached == 0)
-        *cached = store_frame(builder->sink, &(ObjectRow){OBJECT_ANONYMOUS, name, .build_id = ""},
-                              &(FrameRow){.name = ""});
+        *cached =
+            sink_store_frame(builder->sink, &(ObjectRow){OBJECT_ANONYMOUS, name, .build_id = ""},
+                             &(FrameRow){.name = ""});
     return *cached;
 }
 
@@ -253,7 +230,7 @@ const Stack *stack_build(StackBuilder *builder, const EventSample *sample, const
     stack->end = STACK_KERNEL_ONLY;
     for (stack->depth = 0; stack->depth < sample->kernel_depth; stack->depth++)
         stack->frames[stack->depth] =
-            kernel_frame(builder, sample->kernel[stack->depth] - (stack->depth > 0));
+            kernel_frames_get(&builder->kernel, sample->kernel[stack->depth] - (stack->depth > 0));
 
     if (sample->kernel_depth == CALLCHAIN_DEPTH_MAX)
         stack->frames[stack->depth++] =
