@@ -80,6 +80,7 @@ void manager_drain(Manager *manager) {
     manager->is_flushed = false;
     capture_drain(manager->capture, on_event, manager, &report);
     int64_t now_ns = clock_boot_ns();
+    manager->drained_ns = now_ns;
     tracker_end_batch(manager->tracker, now_ns);
     manager_count_losses(manager, &report, now_ns);
 
@@ -163,8 +164,20 @@ static void manager_tick(Manager *manager) {
     }
 }
 
+/* The workload empties the CPU's caches between drains, so samples cost less in large batches. */
+static bool manager_can_wait(const Manager *manager) {
+    return sessions_count(manager) > 0 && !manager->barriers && manager->alert_ns == 0 &&
+           clock_boot_ns() - manager->drained_ns < TICK_NS && !capture_has_news(manager->capture);
+}
+
 static int on_timer(_unused_ sd_event_source *source, _unused_ uint64_t usec, void *userdata) {
     Manager *manager = userdata;
+    if (manager_can_wait(manager)) {
+        manager->tick_due_ns = NS_INFINITY;
+        sessions_enforce_limits(manager);
+        manager_schedule(manager);
+        return 0;
+    }
     manager->alert_ns = manager->alert_ns < TICK_NS / 4 ? manager->alert_ns * 2 : 0;
     manager_tick(manager);
     return 0;

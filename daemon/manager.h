@@ -38,7 +38,7 @@ typedef struct Manager {
     sd_event_source *capture_source, *marks_source, *timer;
     int64_t tick_due_ns; /* on the monotonic clock */
     int64_t alert_ns;    /* the next wait while a new program is young; else 0 */
-    int64_t committed_ns, maintained_ns;
+    int64_t drained_ns, committed_ns, maintained_ns;
     Barrier *barriers;
     Flush *flushes;  /* the calls that wait for their barriers */
     bool is_flushed; /* since the last drain, so that calls which pass together share a sync */

@@ -287,6 +287,10 @@ void capture_drain(Capture *capture, CaptureHandler handler, void *userdata, Cap
             count_since(&capture->lost_samples[slot], capture->shared->lost_samples[slot]);
 }
 
+bool capture_has_news(const Capture *capture) {
+    return capture->rescan || capture->to_find.n > 0 || cpus_have_side_band_records(capture->cpus);
+}
+
 void capture_refresh(Capture *capture) {
     if (cpus_refresh(capture->cpus))
         capture_find_all(capture);

@@ -26,6 +26,8 @@ typedef struct CaptureReport {
 
 /* Delivers what has happened so far. @handler may call capture_find(). */
 void capture_drain(Capture *capture, CaptureHandler handler, void *userdata, CaptureReport *ret);
+/* Whether a drain would tell of files or processes, which may not be there for long. */
+bool capture_has_news(const Capture *capture);
 /* Asks for an EVENT_FOUND, of one process or of all, in the next drain. */
 void capture_find(Capture *capture, int32_t pid);
 void capture_find_all(Capture *capture);

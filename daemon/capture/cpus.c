@@ -141,6 +141,13 @@ void cpus_stop_sampling(Cpus *cpus, unsigned slot) {
         closep(&cpus->cpus[i].links[slot]);
 }
 
+bool cpus_have_side_band_records(const Cpus *cpus) {
+    for (unsigned i = 0; i < cpus->n; i++)
+        if (cpus->cpus[i].side_band && !side_band_is_empty(cpus->cpus[i].side_band))
+            return true;
+    return false;
+}
+
 void cpus_read_side_bands(Cpus *cpus, Queue *queue, SideBandLoss *loss) {
     for (unsigned i = 0; i < cpus->n; i++)
         if (cpus->cpus[i].side_band)

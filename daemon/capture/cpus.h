@@ -14,6 +14,7 @@ void cpus_free(Cpus *cpus);
 int cpus_start_sampling(Cpus *cpus, unsigned slot, bool cycles, int64_t period_ns, Error *error);
 void cpus_stop_sampling(Cpus *cpus, unsigned slot);
 
+bool cpus_have_side_band_records(const Cpus *cpus);
 void cpus_read_side_bands(Cpus *cpus, Queue *queue, SideBandLoss *loss);
 /* Reopens the events of CPUs that have come online. True if there was one: it has run unseen. */
 bool cpus_refresh(Cpus *cpus);

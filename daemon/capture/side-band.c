@@ -138,6 +138,10 @@ static void side_band_decode(SideBand *band, const struct perf_event_header *hea
     }
 }
 
+bool side_band_is_empty(const SideBand *band) {
+    return __atomic_load_n(&band->control->data_head, __ATOMIC_RELAXED) == band->control->data_tail;
+}
+
 void side_band_read(SideBand *band, Queue *queue, SideBandLoss *loss) {
     struct perf_event_mmap_page *control = band->control;
     const uint8_t *data = (const uint8_t *)control + control->data_offset;

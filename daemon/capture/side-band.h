@@ -20,5 +20,6 @@ typedef struct SideBandLoss {
     uint64_t events; /* the kernel reports the number only with its next record */
 } SideBandLoss;
 
+bool side_band_is_empty(const SideBand *band);
 /* Moves all records into @queue, and adds what was lost to @loss. */
 void side_band_read(SideBand *band, Queue *queue, SideBandLoss *loss);
