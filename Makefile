@@ -20,7 +20,7 @@ PROFD_CPPFLAGS := -D_GNU_SOURCE -DPROFD_VERSION='"$(VERSION)"' \
 COMPILE = $(CC) -std=gnu17 $(PROFD_CPPFLAGS) $(CPPFLAGS) $(WARNINGS) $(SANITIZERS) $(CFLAGS) -MMD -MP
 LINK = $(CC) $(SANITIZERS) $(CFLAGS) -Wl,--as-needed $(LDFLAGS)
 
-DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -linih -lxxhash -lcap -lm
+DAEMON_LIBS := -lbpf -lsystemd -lsqlite3 -linih -lxxhash -lm
 WORKER_LIBS := -ldw -lelf -liberty -lseccomp -lxxhash -lz
 CLI_LIBS := -lsystemd -lsqlite3 -linih -lxxhash -lz -lm
 

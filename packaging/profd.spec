@@ -8,7 +8,7 @@ ExclusiveArch:  x86_64
 
 BuildRequires:  binutils-devel bpftool clang gcc make python3-devel scdoc systemd-rpm-macros
 BuildRequires:  uthash-devel
-BuildRequires:  pkgconfig(inih) pkgconfig(libbpf) pkgconfig(libcap) pkgconfig(libdw)
+BuildRequires:  pkgconfig(inih) pkgconfig(libbpf) pkgconfig(libdw)
 BuildRequires:  pkgconfig(libelf) pkgconfig(libseccomp) pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(libcurl) pkgconfig(libxxhash) pkgconfig(sqlite3) pkgconfig(zlib)
 Recommends:     libcurl

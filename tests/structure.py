@@ -28,7 +28,6 @@ LIBRARIES = {
     "libcurl": r"curl/.*",
     "libsystemd": r"systemd/.*",
     "libseccomp": r"seccomp\.h",
-    "libcap": r"sys/capability\.h",
     "inih": r"ini\.h",
     "xxHash": r"xxh\w+\.h",
     "zlib": r"zlib\.h",

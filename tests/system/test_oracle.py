@@ -24,7 +24,7 @@ def step(tmp_path_factory):
     stepper = tmp_path_factory.mktemp("oracle") / "step"
     run("cc", "-O1", "-D_GNU_SOURCE", "-I", TESTS.parent / "include", "-I", TESTS.parent / "daemon",
         *ORACLE.glob("*.c"), BUILD / "obj/track.a", BUILD / "obj/base.a", "-lxxhash", "-lsystemd",
-        "-lcap", "-o", stepper)
+        "-o", stepper)
 
     def step(seed, chains, program, start):
         generated = program.with_name("library.so") if chains.style == "generated" else ""
