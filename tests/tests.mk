@@ -119,6 +119,7 @@ run-check-chdb: $(BUILD)/profctl $(SIMULATORS) $(CHDB)
 run-bench: all $(SIMULATORS) $(NODE_TOOLS) $(CLICKHOUSE)
 	@PROFD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
+include tests/bench/replay/replay.mk
 include tests/fuzz/fuzz.mk
 include tests/vm/vm.mk
 include tests/lint.mk

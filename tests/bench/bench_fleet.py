@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from harness.clickhouse import CLUSTER, DATABASE, LOOPBACK, Cluster, url_of
+from harness.clickhouse import CLUSTER, DATABASE, Cluster, url_of
 from harness.host import DEADLINE_S, Word, wait_until
+from harness.loopback import LOOPBACK
 from harness.profctl import Profctl
 from harness.proxy import Proxy
 

@@ -3,8 +3,6 @@
 #include "fuzz.h"
 #include "track/unwind.h"
 
-/* It means nothing, but a rule with any flag is kept off the path for common frames. */
-#define RULE_UNCOMMON 0x80
 #define STACK_ADDRESS 0x7000
 
 /* Small numbers, so that most mutations stay near the copy. */
@@ -36,7 +34,15 @@ static TableRule take_rule(Cursor *input, TableSave *saves) {
     return rule;
 }
 
-/* The step must come out the same by the general path, and whatever unknown registers hold. */
+/* The quick step relies on the order in which the worker lists saves. */
+static bool saves_ascend(const TableRule *rule, const TableSave *saves) {
+    for (unsigned i = 1; i < rule->n_saves; i++)
+        if (saves[i].target <= saves[i - 1].target)
+            return false;
+    return true;
+}
+
+/* The step must come out the same by the quick path, and whatever unknown registers hold. */
 static bool check_step(Unwinder *unwinder, TableRule rule, const TableSave *saves) {
     Unwinder twin = *unwinder;
     for (unsigned i = 0; i < REGISTER_COUNT; i++)
@@ -45,8 +51,13 @@ static bool check_step(Unwinder *unwinder, TableRule rule, const TableSave *save
 
     const Arch *arch = unwinder->arch;
     uint64_t old_sp = unwinder->registers[arch->stack_pointer];
+    Unwinder quick = *unwinder;
     bool goes_on = unwinder_step(unwinder, &rule, saves);
-    rule.flags |= RULE_UNCOMMON;
+    if (unwinder_step_quickly(&quick, &rule, saves) && saves_ascend(&rule, saves)) {
+        assert(goes_on && (quick.known & ~unwinder->known) == 0);
+        for (unsigned i = 0; i < REGISTER_COUNT; i++)
+            assert(!unwinder_knows(&quick, i) || quick.registers[i] == unwinder->registers[i]);
+    }
     assert(unwinder_step(&twin, &rule, saves) == goes_on);
     if (!goes_on) {
         assert(unwinder->end == twin.end && unwinder->end < STACK_END_COUNT);
@@ -93,8 +104,8 @@ static void seed_for(uint8_t flags) {
     buffer_puts(&seed, FUZZ_PART_END);
 
     FUZZ_PUT(&seed, Step, TABLE_CFA_REGISTER, sp, 0, 2, 16);
-    FUZZ_PUT(&seed, TableSave, ra, TABLE_SAVE_AT_CFA, .offset = -8);
     FUZZ_PUT(&seed, TableSave, fp, TABLE_SAVE_AT_CFA, .offset = -16);
+    FUZZ_PUT(&seed, TableSave, ra, TABLE_SAVE_AT_CFA, .offset = -8);
     FUZZ_PUT(&seed, Step, TABLE_CFA_FRAME_POINTER);
     FUZZ_PUT(&seed, Step, TABLE_CFA_PLT, sp, TABLE_RULE_CLONE, 1, 8, 11);
     FUZZ_PUT(&seed, TableSave, ra, TABLE_SAVE_AT_CFA, .offset = -8);

@@ -64,7 +64,7 @@ class Chains:
         self.random.shuffle(kinds)
         first = len(self.nodes)
         for kind in kinds:
-            parent = self.random.choice(self.nodes[first:][-8:] or [None])
+            parent = self.random.choice(recent) if (recent := self.nodes[first:][-8:]) else None
             in_library = not self.is_static and self.random.random() < 0.5
             node = Node(f"f{len(self.nodes)}", kind, in_library, parent)
             if parent:

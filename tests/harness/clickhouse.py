@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from .host import BUILD, DEADLINE_S, wait_until
-from .loopback import LOOPBACK as LOOPBACK, free_ports
+from .loopback import LOOPBACK, free_ports
 
 SERVER = BUILD / "clickhouse/usr/sbin/clickhouse-server"
 CLUSTER = "fleet"

@@ -140,6 +140,8 @@ def test_values_are_safe_and_aligned(profd):
 def test_limits(profd):
     assert_refused(profd.ctl("sql", ENDLESS + "SELECT zeroblob(999) FROM n", status=1),
                    "larger than 64", "LIMIT")
+    large_values = ", ".join(f"hex(zeroblob({25_000_000 + n}))" for n in range(12))
+    assert_refused(profd.ctl("sql", f"SELECT {large_values}", status=1), "too much room", "LIMIT")
     assert_refused(profd.ctl("sql", "-", input=" " * 70000, status=1), "longer than 64", "text")
 
 

@@ -22,8 +22,8 @@ while time.process_time() < 0.7:
 """
 GZIP_RUNS = "for i in $(seq 200); do gzip -c input >output; done"
 STOCK_PROGRAMS = {
-    "g++": ("g++", "-c", SOURCES / "templates.cc"),
-    "clang++": ("clang++", "-c", SOURCES / "templates.cc"),
+    "g++": ("/usr/bin/g++", "-c", SOURCES / "templates.cc"),
+    "clang++": ("/usr/bin/clang++", "-c", SOURCES / "templates.cc"),
     "python3": ("/usr/bin/python3", "-c", PYTHON_WORK),
     "gzip": ("sh", "-c", GZIP_RUNS),
 }
