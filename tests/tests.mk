@@ -120,6 +120,7 @@ run-bench: all $(SIMULATORS) $(NODE_TOOLS) $(CLICKHOUSE)
 	@PROFD_BUILD=$(BUILD) PYTHONPATH=tests $(PYTHON) -m bench $(BENCH)
 
 include tests/bench/replay/replay.mk
+include tests/conda.mk
 include tests/fuzz/fuzz.mk
 include tests/vm/vm.mk
 include tests/lint.mk
