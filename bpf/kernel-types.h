@@ -153,7 +153,7 @@ struct task_struct {
     int pid, tgid;
     struct task_struct *real_parent, *group_leader;
     struct pid *thread_pid;
-    __u64 start_boottime;
+    __u64 start_boottime, self_exec_id;
     const struct cred *real_cred;
     char comm[16];
     struct nsproxy *nsproxy;

@@ -3,6 +3,7 @@
 
 #include "arch-x86.h"
 #include "identity.h"
+#include "runtimes.h"
 
 /* A copy begins and ends on this boundary, so that no chunk of it spans two pages. */
 #define CHUNK_SIZE 512UL
@@ -22,6 +23,7 @@ typedef struct SamplePlan {
     RecordHeader identity;
     __u64 cookie, copy_address;
     __u32 weight, flags;
+    RuntimeSummary runtime;
 } SamplePlan;
 
 /* How many samples the next one stands for. As the ring fills, one in N is kept at random, which
@@ -42,13 +44,22 @@ static __always_inline int has_user_stack(struct task_struct *task, __u64 sp) {
            !BPF_CORE_READ_BITFIELD_PROBED(task, in_execve);
 }
 
-/* The main thread's stack ends where the kernel began it, and a pthread's at its thread pointer. */
-static __always_inline __u64 live_stack_size(struct task_struct *task, __u64 sp, __u64 from) {
-    __u64 to_start = task->mm->start_stack - sp, to_thread = arch_thread_pointer(task) - sp;
+/* Has the thread's runtime take its notes, and returns how much of the stack to copy. The main
+ * thread's stack ends where the kernel began it, and a pthread's at its thread pointer. */
+__noinline int sample_prepare_copy(SamplePlan *plan, __u64 sp) {
+    if (!plan)
+        return 0;
+    struct task_struct *task = bpf_get_current_task_btf();
+    RuntimeThread thread = {arch_thread_pointer(task), sp};
+    runtime_sample(&plan->runtime, &thread);
+
+    __u64 to_start = task->mm->start_stack - sp, to_thread = thread.pointer - sp;
     __u64 distance = to_start < to_thread ? to_start : to_thread;
+    if (thread.stack_top)
+        distance = thread.stack_top - 1 - sp;
     if (distance > STACK_SIZE_PLAUSIBLE)
         return UNKNOWN_STACK_SIZE;
-    return (sp + distance - from + CHUNK_SIZE) & ~(CHUNK_SIZE - 1);
+    return (sp + distance - plan->copy_address + CHUNK_SIZE) & ~(CHUNK_SIZE - 1);
 }
 
 /* Reads @block, which is @at bytes into the copy, in chunks. Those that fail become zeroes. */
@@ -72,6 +83,7 @@ __noinline int sample_describe(struct bpf_perf_event_data *context, const Sample
     record->weight = plan->weight;
     record->flags = plan->flags;
     record->copy_address = plan->copy_address;
+    record->runtime = plan->runtime;
     bpf_get_current_comm(record->thread, sizeof(record->thread));
     __builtin_memset(record->code, 0, sizeof(record->code));
 
@@ -145,7 +157,7 @@ int on_sample(struct bpf_perf_event_data *context) {
     plan.copy_address = (sp - ARCH_RED_ZONE_SIZE) & ~(CHUNK_SIZE - 1);
     if (has_user_stack(task, sp))
         plan.flags = shared.copy_stacks ? SAMPLE_COPY : SAMPLE_CALLCHAIN;
-    __u64 size = plan.flags == SAMPLE_COPY ? live_stack_size(task, sp, plan.copy_address) : 0;
+    __u64 size = plan.flags == SAMPLE_COPY ? (__u32)sample_prepare_copy(&plan, sp) : 0;
 
     SIZE_CLASS(size, 2 * KIB, sample_send, context, &plan, size);
     SIZE_CLASS(size, 4 * KIB, sample_send, context, &plan, size);

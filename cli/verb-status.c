@@ -86,6 +86,11 @@ static void print_samples(const Status *status) {
         print_line("", false, "%8" PRIu64 "  %-16s  %s", field.cuts.items[i].samples,
                    field.cuts.items[i].reason, field.cuts.items[i].program);
 
+    const char *label = "Native only";
+    ARRAY_FOREACH(unread, status_field(status, "unread_interpreters")->cuts)
+        print_line(TAKE_VALUE(label, ""), true, "%" PRIu64 " samples in %s: %s", unread->samples,
+                   unread->program, unread->reason);
+
     uint64_t samples = number(status, "lost_samples"), events = number(status, "lost_events");
     print_line("Lost", samples + events > 0, "%" PRIu64 " samples, %" PRIu64 " events", samples,
                events);

@@ -30,22 +30,39 @@ static int append_text(sd_bus_message *reply, const char *key, const char *value
     return sd_bus_message_append(reply, "{sv}", key, "s", text.items);
 }
 
-static int append_cut_stacks(const Tally *tally, sd_bus_message *reply) {
+/* A list of programs, each with a reason and a count of samples. */
+static void list_begin(sd_bus_message *reply, const char *key) {
     sd_bus_message_open_container(reply, 'e', "sv");
-    sd_bus_message_append(reply, "s", "cut_stacks");
+    sd_bus_message_append(reply, "s", key);
     sd_bus_message_open_container(reply, 'v', "a(sst)");
     sd_bus_message_open_container(reply, 'a', "(sst)");
-    for (const TallyProgram *program = tally->programs; program; program = program->hh.next) {
-        _cleanup_array_ Buffer comm = {0};
-        bus_text_escape(&comm, program->comm);
+}
+
+static void list_add(sd_bus_message *reply, const char *program, const char *reason,
+                     uint64_t samples) {
+    _cleanup_array_ Buffer safe_program = {0}, safe_reason = {0};
+    bus_text_escape(&safe_program, program);
+    bus_text_escape(&safe_reason, reason);
+    sd_bus_message_append(reply, "(sst)", safe_program.items, safe_reason.items, samples);
+}
+
+static void list_end(sd_bus_message *reply) {
+    for (int depth = 3; depth > 0; depth--)
+        sd_bus_message_close_container(reply);
+}
+
+static void append_stack_faults(const Tally *tally, sd_bus_message *reply) {
+    list_begin(reply, "cut_stacks");
+    for (const TallyProgram *program = tally->programs; program; program = program->hh.next)
         for (StackEnd end = 0; end < STACK_END_COUNT; end++)
             if (program->by_end[end] > 0)
-                sd_bus_message_append(reply, "(sst)", comm.items, stack_end_name(end),
-                                      program->by_end[end]);
-    }
-    sd_bus_message_close_container(reply);
-    sd_bus_message_close_container(reply);
-    return sd_bus_message_close_container(reply);
+                list_add(reply, program->comm, stack_end_name(end), program->by_end[end]);
+    list_end(reply);
+
+    list_begin(reply, "unread_interpreters");
+    ARRAY_FOREACH(unread, tally->unread)
+        list_add(reply, unread->file, unread->reason, unread->samples);
+    list_end(reply);
 }
 
 static void append_spell(sd_bus_message *reply, const TallySpell *spell, const char *time_key,
@@ -122,6 +139,6 @@ int status_append(Manager *manager, sd_bus_message *reply) {
     append_overload(manager, reply);
     for (size_t i = 0; i < ELEMENTSOF(numbers); i++)
         sd_bus_message_append(reply, "{sv}", numbers[i].key, "t", numbers[i].value);
-    append_cut_stacks(tally, reply);
+    append_stack_faults(tally, reply);
     return sd_bus_message_close_container(reply);
 }

@@ -1,15 +1,24 @@
 #include "tally.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
 
 /* Past this many programs, those with the fewest cut stacks are counted together. */
 #define PROGRAMS_MAX 256
 #define OTHER_PROGRAMS "[others]"
+/* Past this many, a new interpreter takes the place of the one with the fewest samples. */
+#define UNREAD_MAX 16
 /* Shedding that resumes within this time belongs to the same spell. */
 #define SPELL_GAP_NS NS_PER_MINUTE
 
+static void unread_done(TallyUnread *unread) {
+    free(unread->file);
+    free(unread->reason);
+}
+
 void tally_done(Tally *tally) {
+    ARRAY_FOREACH(unread, tally->unread)
+        unread_done(unread);
+    ARRAY_FREE(tally->unread);
     TallyProgram *program = tally->programs;
     HASH_CLEAR(hh, tally->programs);
     while (program)
@@ -49,6 +58,27 @@ static void tally_add_cut(Tally *tally, const SampleRow *sample) {
         tally_fold_least(tally, program);
 }
 
+static void tally_add_unread(Tally *tally, const SampleRow *sample) {
+    TallyUnread *least = NULL;
+    ARRAY_FOREACH(unread, tally->unread) {
+        if (streq(unread->file, sample->unread_file) &&
+            streq(unread->reason, sample->unread_reason)) {
+            unread->samples += sample->weight;
+            return;
+        }
+        if (!least || unread->samples < least->samples)
+            least = unread;
+    }
+    TallyUnread new = {xstrdup(sample->unread_file), xstrdup(sample->unread_reason),
+                       sample->weight};
+    if (least && tally->unread.n == UNREAD_MAX) {
+        unread_done(least);
+        *least = new;
+    } else {
+        ARRAY_PUSH(tally->unread, new);
+    }
+}
+
 static void spell_add(TallySpell *spell, const SampleRow *sample, const char *session) {
     if (sample->time_ns - spell->last_ns > SPELL_GAP_NS || !streq(spell->session, session)) {
         *spell = (TallySpell){0};
@@ -65,6 +95,8 @@ void tally_add(Tally *tally, const SampleRow *sample, const char *session) {
     tally->by_end[sample->end] += sample->weight;
     if (stack_end_is_cut(sample->end))
         tally_add_cut(tally, sample);
+    if (sample->unread_file)
+        tally_add_unread(tally, sample);
     if (sample->weight > 1)
         spell_add(session ? &tally->session_spell : &tally->history_spell, sample, session ?: "");
 }

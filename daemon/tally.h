@@ -6,6 +6,7 @@
 #include <profd/control.h>
 
 #include "base/event.h"
+#include "base/memory.h"
 #include "base/row.h"
 
 typedef struct TallyProgram {
@@ -13,6 +14,12 @@ typedef struct TallyProgram {
     char comm[COMM_SIZE];
     uint64_t cut, by_end[STACK_END_COUNT];
 } TallyProgram;
+
+/* Samples in an interpreter whose frames could not be read. */
+typedef struct TallyUnread {
+    char *file, *reason;
+    uint64_t samples;
+} TallyUnread;
 
 /* The latest spell of overload: the samples in it that stood for more than themselves. */
 typedef struct TallySpell {
@@ -28,6 +35,7 @@ typedef struct Tally {
     uint64_t shed_samples; /* stood for by others rather than taken */
     uint64_t lost_samples, lost_events, lost_marks;
     TallyProgram *programs; /* those with cut stacks */
+    ARRAY(TallyUnread) unread;
     TallySpell history_spell, session_spell;
 } Tally;
 

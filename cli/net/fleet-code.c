@@ -54,7 +54,7 @@ static bool read_frame(Fleet *fleet, void *userdata) {
     frame.address = FLEET_VALUE(fleet, uint64_t);
     frame.function = FLEET_VALUE(fleet, uint64_t);
     line.function = fleet_string(fleet);
-    if (object.kind > OBJECT_ANONYMOUS || !map_get(&frames->seen, key))
+    if (object.kind >= OBJECT_KIND_COUNT || !map_get(&frames->seen, key))
         return false;
     frame.object = profile_intern_object(fleet->profile, object);
     uint32_t index = profile_intern_frame(fleet->profile, frame, &line, 1);

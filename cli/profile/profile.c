@@ -153,6 +153,9 @@ uint32_t profile_intern_frame(Profile *profile, ProfileFrame frame, const Profil
     if (!frame.named)
         own.function = frame_placeholder(profile, &frame);
     frame_read_jit_name(profile, &frame, &own);
+    const ProfileObject *object = &profile->objects.items[frame.object];
+    if (object->kind == OBJECT_SCRIPT)
+        own = (ProfileLine){own.function, object->path, script_line(frame.address)};
 
     uint64_t key[] = {frame.object, frame.address, own.function};
     uint32_t index = INTERN(&profile->index->frames, profile_hash(profile, key, sizeof(key)),

@@ -49,6 +49,10 @@ typedef struct EventSample {
     uint64_t copy_address;
     const void *user; /* aligned to 8 bytes */
     size_t user_size;
+    unsigned runtime, runtime_version; /* as in RuntimeSummary */
+    const void *notes;                 /* the runtime's */
+    size_t notes_size;
+    bool notes_are_cut; /* the rest found no room in the ring */
 } EventSample;
 
 typedef struct Event {

@@ -39,7 +39,20 @@ typedef enum ObjectKind {
     OBJECT_UNREADABLE = 1, /* a file that gave no table; addresses are offsets in it */
     OBJECT_KERNEL = 2,     /* "[kernel]" or "[module]"; addresses count from its text's start */
     OBJECT_ANONYMOUS = 3,  /* memory with no file, or "[unknown]"; addresses are the process's */
+    OBJECT_SCRIPT = 4,     /* an interpreter's source file; addresses are from script_address() */
+    OBJECT_KIND_COUNT,
 } ObjectKind;
+
+#define SCRIPT_LINE_MAX ((1 << 24) - 1)
+
+/* A line of a script, 0 if unknown, in a function that @function_hash tells from the others. */
+static inline uint64_t script_address(uint64_t function_hash, uint32_t line) {
+    return function_hash >> 25 << 24 | (line <= SCRIPT_LINE_MAX ? line : 0);
+}
+
+static inline uint32_t script_line(uint64_t address) {
+    return address & SCRIPT_LINE_MAX;
+}
 
 /* Two objects are the same if all of these are. */
 typedef struct ObjectRow {
@@ -117,4 +130,6 @@ typedef struct SampleRow {
     size_t depth;
     StackEnd end;
     const char *block; /* the open blocks, outermost first, one a line */
+    /* Not stored. If it was in an interpreter whose frames it lacks: that file, and why. */
+    const char *unread_file, *unread_reason;
 } SampleRow;

@@ -22,8 +22,6 @@ static bool array_fits(const Table *table, TableArray array, size_t item_size) {
 static bool table_is_valid(const Table *table) {
     const TableHeader *header = &table->header;
     return header->magic == TABLE_MAGIC && header->version == TABLE_VERSION &&
-           (header->word_size == 4 || header->word_size == 8) &&
-           header->return_register < TABLE_REGISTER_COUNT &&
            array_fits(table, header->segments, sizeof(TableSegment)) &&
            array_fits(table, header->row_addresses, sizeof(uint32_t)) &&
            array_fits(table, header->row_rules, sizeof(uint16_t)) &&
@@ -98,6 +96,21 @@ static const char *table_string(const Table *table, uint32_t offset) {
 
 const char *table_build_id(const Table *table) {
     return table_string(table, table->header.build_id);
+}
+
+const char *table_runtime_problem(const Table *table) {
+    return table_string(table, table->header.runtime.problem);
+}
+
+bool table_is_in_loop(const Table *table, uint64_t file_offset) {
+    const TableRuntime *runtime = &table->header.runtime;
+    uint64_t address;
+    if (runtime->loops[0].size == 0 || !table_address(table, file_offset, &address))
+        return false;
+    for (size_t i = 0; i < TABLE_LOOP_COUNT; i++)
+        if (address - table->header.base_address - runtime->loops[i].start < runtime->loops[i].size)
+            return true;
+    return false;
 }
 
 void table_trim(const Table *table) {

@@ -17,7 +17,10 @@ DEFINE_CLEANUP(Table *, table_free)
 
 const TableHeader *table_header(const Table *table);
 size_t table_size_bytes(const Table *table);
-const char *table_build_id(const Table *table); /* in hex, or "" */
+const char *table_build_id(const Table *table);        /* in hex, or "" */
+const char *table_runtime_problem(const Table *table); /* or "" */
+/* Whether the code at @file_offset is an interpreter's loop. */
+bool table_is_in_loop(const Table *table, uint64_t file_offset);
 /* Gives back resident pages, where they can be read again from disk. */
 void table_trim(const Table *table);
 

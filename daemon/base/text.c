@@ -152,3 +152,14 @@ void text_hex(Buffer *buffer, const void *data, size_t size) {
     for (size_t i = 0; i < size; i++)
         buffer_append(buffer, (char[]){digits[bytes[i] >> 4], digits[bytes[i] & 15]}, 2);
 }
+
+void text_encode(Buffer *buffer, uint32_t character) {
+    if (character == 0 || character > 0x10ffff || (character >= 0xd800 && character <= 0xdfff))
+        character = 0xfffd;
+    size_t length = 1 + (character >= 0x80) + (character >= 0x800) + (character >= 0x10000);
+    uint8_t bytes[4];
+    for (size_t i = length - 1; i > 0; i--, character >>= 6)
+        bytes[i] = 0x80 | (character & 0x3f);
+    bytes[0] = length == 1 ? character : (uint8_t)(0xff00 >> length | character);
+    buffer_append(buffer, bytes, length);
+}

@@ -5,6 +5,8 @@
 
 /* The length of the valid UTF-8 character at @text, or 0. @size is at least 1. */
 size_t text_decode(const char *text, size_t size, uint32_t *ret_character);
+/* Appends @character as UTF-8. A NUL, or one that UTF-8 does not have, becomes U+FFFD. */
+void text_encode(Buffer *buffer, uint32_t character);
 
 /* Appends @text with \xNN for each byte of a control character, of a character that reorders or
  * breaks a line, and of invalid UTF-8. */

@@ -13,6 +13,7 @@
 #include "capture/cgroup-names.h"
 #include "capture/cpus.h"
 #include "capture/marks.h"
+#include "capture/notes.h"
 #include "capture/proc.h"
 #include "capture/ring.h"
 
@@ -36,6 +37,7 @@ struct Capture {
 
     Queue queue;
     CgroupNames cgroup_names;
+    Notes notes;
     ARRAY(int32_t) to_find;
     bool rescan;
     int64_t next_rescan_ns;
@@ -102,6 +104,7 @@ void capture_free(Capture *capture) {
     marks_done(&capture->marks);
     queue_done(&capture->queue);
     cgroup_names_done(&capture->cgroup_names);
+    notes_done(&capture->notes);
     capture_forget_excluded(capture);
     ARRAY_FREE(capture->to_find);
     free(capture);
@@ -179,7 +182,7 @@ static void deliver_queued(Capture *capture, int64_t until_ns, CaptureHandler ha
     }
 }
 
-static EventSample decode_sample(const SampleRecord *record) {
+static EventSample decode_sample(Capture *capture, const SampleRecord *record) {
     EventSample sample = {
         .slot = record->cookie % SLOT_COUNT,
         .weight = record->weight,
@@ -195,10 +198,11 @@ static EventSample decode_sample(const SampleRecord *record) {
         .user_size = record->user_size,
     };
     memcpy(sample.code, record->code, sizeof(sample.code));
+    notes_take(&capture->notes, &record->runtime, &sample);
     return sample;
 }
 
-static Event decode_record(const Capture *capture, const RecordHeader *header) {
+static Event decode_record(Capture *capture, const RecordHeader *header) {
     static const EventType types[] = {
         [RECORD_FORK] = EVENT_FORK, [RECORD_EXEC] = EVENT_EXEC,
         [RECORD_EXIT] = EVENT_EXIT, [RECORD_EXCLUDED] = EVENT_EXCLUDED,
@@ -218,7 +222,7 @@ static Event decode_record(const Capture *capture, const RecordHeader *header) {
     };
 
     if (event.type == EVENT_SAMPLE) {
-        event.sample = decode_sample((const SampleRecord *)header);
+        event.sample = decode_sample(capture, (const SampleRecord *)header);
     } else if (event.type == EVENT_FORK) {
         event.forker_own_tid = ((const ForkRecord *)header)->forker_own_tid;
     } else if (event.type == EVENT_EXEC) {
@@ -265,7 +269,9 @@ void capture_drain(Capture *capture, CaptureHandler handler, void *userdata, Cap
     queue_sort(&capture->queue);
 
     for (const RecordHeader *header; (header = ring_peek(capture->ring, end));) {
-        if (header->type != RECORD_CGROUP) {
+        if (header->type == RECORD_RUNTIME) {
+            notes_add(&capture->notes, (const RuntimeRecord *)header);
+        } else if (header->type != RECORD_CGROUP) {
             Event event = decode_record(capture, header);
             deliver_queued(capture, MIN(event.time_ns, now_ns), handler, userdata);
             handler(&event, userdata);

@@ -61,7 +61,7 @@ StoredObject reader_object(Reader *reader, int64_t id) {
     if (!row)
         return (StoredObject){0};
     return (StoredObject){
-        .kind = column_between(reader, row, 0, 0, OBJECT_ANONYMOUS),
+        .kind = column_between(reader, row, 0, 0, OBJECT_KIND_COUNT - 1),
         .path = sqlite3_column_int64(row, 1),
         .build_id = sqlite3_column_int64(row, 2),
         .mtime_ns = sqlite3_column_int64(row, 3),

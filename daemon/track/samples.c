@@ -22,6 +22,8 @@ static void samples_emit(Samples *samples, unsigned slot, SampleRow *row, const 
     row->frames = stack->frames;
     row->depth = stack->depth;
     row->end = stack->end;
+    row->unread_file = stack->unread_file;
+    row->unread_reason = stack->unread_reason;
     samples->sink->sample(samples->sink->userdata, slot, row);
 }
 
@@ -35,7 +37,8 @@ static Waiting *waiting_new(const EventSample *sample, const SampleRow *row) {
     size_t registers_size = REGISTER_COUNT * sizeof(uint64_t);
     size_t kernel_size = sample->kernel_depth * sizeof(uint64_t);
     const char *texts[] = {row->thread, row->comm, row->exe, row->cgroup, row->block};
-    size_t size = sizeof(Waiting) + registers_size + kernel_size + sample->user_size;
+    size_t size =
+        sizeof(Waiting) + registers_size + kernel_size + sample->user_size + sample->notes_size;
     for (size_t i = 0; i < ELEMENTSOF(texts); i++)
         size += strlen(texts[i]) + 1;
 
@@ -45,6 +48,7 @@ static Waiting *waiting_new(const EventSample *sample, const SampleRow *row) {
     waiting->sample.registers = keep(&at, sample->registers, registers_size);
     waiting->sample.kernel = keep(&at, sample->kernel, kernel_size);
     waiting->sample.user = keep(&at, sample->user, sample->user_size);
+    waiting->sample.notes = keep(&at, sample->notes, sample->notes_size);
     for (size_t i = 0; i < ELEMENTSOF(texts); i++)
         texts[i] = keep(&at, texts[i], strlen(texts[i]) + 1);
     waiting->sample.thread = waiting->row.thread = texts[0];

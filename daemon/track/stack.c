@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "track/frame-pointer.h"
 #include "track/kernel-frames.h"
+#include "track/runtime.h"
 
 #define PREFETCH_BYTES (2 * KIB)
 #define CACHE_LINE_BYTES 64
@@ -10,24 +11,27 @@
 struct StackBuilder {
     const Sink *sink;
     KernelFrames kernel;
+    Weave weave;
     uint32_t unknown_frame, generated_frame, kernel_cut_frame;
     Stack stack;
 };
 
 StackBuilder *stack_builder_new(const Sink *sink, const char *root) {
     StackBuilder *builder = NEW(StackBuilder);
-    builder->sink = sink;
+    builder->sink = builder->weave.sink = sink;
     builder->kernel = kernel_frames_make(sink, root);
     return builder;
 }
 
 void stack_builder_free(StackBuilder *builder) {
     kernel_frames_done(&builder->kernel);
+    weave_done(&builder->weave);
     free(builder);
 }
 
 void stack_builder_forget_ids(StackBuilder *builder) {
     kernel_frames_forget_ids(&builder->kernel);
+    weave_forget_ids(&builder->weave);
     builder->unknown_frame = builder->generated_frame = builder->kernel_cut_frame = 0;
 }
 
@@ -37,6 +41,7 @@ void stack_builder_kernel_code(StackBuilder *builder, const Event *event) {
 
 void stack_builder_refresh(StackBuilder *builder) {
     kernel_frames_refresh(&builder->kernel);
+    weave_trim(&builder->weave);
 }
 
 bool stack_builder_has_kernel_names(StackBuilder *builder) {
@@ -67,6 +72,7 @@ typedef enum Pace {
 typedef struct Walk {
     StackBuilder *builder;
     Stack *stack;
+    const EventSample *sample;
     const StackOwner *owner;
     bool may_wait;
     size_t first; /* the index of the innermost user frame */
@@ -76,9 +82,11 @@ typedef struct Walk {
     const Mapping *mapping;
     Object *object;
     ObjectFrame frame;
+    unsigned runtime; /* that its file holds */
 
-    size_t interrupted;    /* the depth of the last frame that a sample or a signal stopped */
-    bool by_frame_pointer; /* how the last step was made */
+    const Object *interpreter; /* whose loop was last passed through */
+    size_t interrupted;        /* the depth of the last frame that a sample or a signal stopped */
+    bool by_frame_pointer;     /* how the last step was made */
     Pace pace;
 } Walk;
 
@@ -91,6 +99,7 @@ static bool walk_enter_mapping(Walk *walk, uint64_t address) {
     Stack *stack = walk->stack;
     const Mapping *mapping = walk->mapping = address_space_find(walk->owner->space, address);
     walk->object = NULL;
+    walk->runtime = RUNTIME_NONE;
     if (!mapping) {
         /* The innermost address is real. A further one may be anything that lay on the stack. */
         if (stack->depth == walk->first)
@@ -103,6 +112,8 @@ static bool walk_enter_mapping(Walk *walk, uint64_t address) {
     const void *awaited;
     FileHint hint = {walk->owner->pid, walk->owner->ppid, mapping->start, mapping->end};
     walk->object = claim_resolve(mapping->claim, mapping->time_ns, &hint, &awaited);
+    if (walk->object && walk->object->table)
+        walk->runtime = table_header(walk->object->table)->runtime.kind;
     if (walk->object)
         return true;
 
@@ -145,6 +156,26 @@ static bool walk_push(Walk *walk, uint64_t address) {
     return true;
 }
 
+/* Whether the last frame is a call of an interpreter's loop. */
+static bool walk_notice_loop(Walk *walk) {
+    if (walk->runtime == RUNTIME_NONE ||
+        !table_is_in_loop(walk->object->table, mapping_offset(walk->mapping, walk->address)))
+        return false;
+    walk->interpreter = walk->object;
+    return true;
+}
+
+static Cursor notes_for(const EventSample *sample, unsigned runtime) {
+    return cursor_over(sample->notes, sample->runtime == runtime ? sample->notes_size : 0);
+}
+
+static bool walk_step_by_runtime(Walk *walk, Unwinder *unwinder) {
+    const Runtime *runtime = runtime_of(walk->runtime);
+    if (!runtime->step)
+        return unwinder_stop(unwinder, STACK_CUT_NO_RULE);
+    return runtime->step(unwinder, walk->frame.rule, notes_for(unwinder->sample, walk->runtime));
+}
+
 static bool walk_step_by_frame_pointer(Walk *walk, Unwinder *unwinder) {
     const Arch *arch = unwinder->arch;
     const EventSample *sample = unwinder->sample;
@@ -165,6 +196,7 @@ static bool walk_step_by_frame_pointer(Walk *walk, Unwinder *unwinder) {
 
 static void walk_begin(Walk *walk, Unwinder *unwinder, const EventSample *sample) {
     unwinder_init(unwinder, sample);
+    weave_reset(&walk->builder->weave);
     walk->stack->depth = walk->first;
     walk->interrupted = walk->first + 1;
 }
@@ -179,6 +211,8 @@ static bool walk_step(Walk *walk, Unwinder *unwinder) {
         return walk_step_by_frame_pointer(walk, unwinder);
     if (TAKE_VALUE(walk->by_frame_pointer, false))
         frame_pointer_undo_realignment(unwinder);
+    if (rule->cfa == TABLE_CFA_RUNTIME)
+        return walk_step_by_runtime(walk, unwinder);
 
     if (walk->pace != PACE_EXACT && unwinder_step_quickly(unwinder, rule, walk->frame.saves)) {
         walk->pace = PACE_QUICK;
@@ -186,7 +220,7 @@ static bool walk_step(Walk *walk, Unwinder *unwinder) {
     }
     if (walk->pace == PACE_QUICK && unwinder_lacks_base(unwinder, rule, walk->frame.saves)) {
         walk->pace = PACE_EXACT;
-        walk_begin(walk, unwinder, unwinder->sample);
+        walk_begin(walk, unwinder, walk->sample);
         return true;
     }
     return unwinder_step(unwinder, rule, walk->frame.saves);
@@ -199,11 +233,16 @@ static void walk_copy(Walk *walk, const EventSample *sample) {
 
     Unwinder unwinder;
     walk_begin(walk, &unwinder, sample);
-    while (walk_push(walk, unwinder_address(&unwinder)))
+    while (walk_push(walk, unwinder_address(&unwinder))) {
+        bool is_loop = walk_notice_loop(walk);
+        if (sample->runtime != RUNTIME_NONE)
+            ARRAY_PUSH(walk->builder->weave.natives,
+                       (WeaveNative){unwinder.registers[unwinder.arch->stack_pointer], is_loop});
         if (!walk_step(walk, &unwinder)) {
             walk_stop(walk, unwinder.end);
             return;
         }
+    }
 }
 
 static void walk_callchain(Walk *walk, const EventSample *sample) {
@@ -215,12 +254,48 @@ static void walk_callchain(Walk *walk, const EventSample *sample) {
                 break;
             return;
         }
+        walk_notice_loop(walk);
         if (walk->frame.rule && walk->frame.rule->cfa == TABLE_CFA_OUTERMOST) {
             walk_stop(walk, STACK_COMPLETE);
             return;
         }
     }
     walk_stop(walk, STACK_CUT_FRAME_POINTER);
+}
+
+/* The probes tell a runtime and its version by signs in memory. Its file has the last word. */
+static const char *why_unread(const Table *table, const EventSample *sample) {
+    const TableRuntime *runtime = &table_header(table)->runtime;
+    if (runtime->problem)
+        return table_runtime_problem(table);
+    if (!(sample->flags & SAMPLE_COPY))
+        return "stacks are not being copied";
+    if (sample->runtime != runtime->kind)
+        return "its thread's state had not been found";
+    return sample->runtime_version != runtime->version ? "it is not laid out as its version is"
+                                                       : NULL;
+}
+
+static void walk_add_interpreted(Walk *walk, const EventSample *sample) {
+    Stack *stack = walk->stack;
+    stack->unread_reason = walk->interpreter ? why_unread(walk->interpreter->table, sample) : NULL;
+    stack->unread_file = stack->unread_reason ? walk->interpreter->path : NULL;
+    const Runtime *runtime = runtime_of(sample->runtime);
+    if (stack->unread_reason || !runtime->read_frames)
+        return;
+
+    Weave *weave = &walk->builder->weave;
+    runtime->read_frames(weave, notes_for(sample, sample->runtime), sample->runtime_version);
+    if (sample->notes_are_cut) {
+        weave_add_gap(weave, runtime->gap);
+        weave_end_run(weave, 0);
+    }
+    size_t room = STACK_DEPTH_MAX - walk->first;
+    size_t depth = weave_merge(weave, stack->frames + walk->first, stack->depth - walk->first, room,
+                               stack->end == STACK_COMPLETE);
+    stack->depth = walk->first + MIN(depth, room);
+    if (depth > room)
+        stack->end = STACK_CUT_DEPTH;
 }
 
 const Stack *stack_build(StackBuilder *builder, const EventSample *sample, const StackOwner *owner,
@@ -236,11 +311,13 @@ const Stack *stack_build(StackBuilder *builder, const EventSample *sample, const
         stack->frames[stack->depth++] =
             placeholder_frame(builder, &builder->kernel_cut_frame, "[kernel stack cut]");
 
-    Walk walk = {builder, stack, owner, may_wait, .first = stack->depth};
+    Walk walk = {builder, stack, sample, owner, may_wait, .first = stack->depth};
     if (sample->flags & SAMPLE_COPY)
         walk_copy(&walk, sample);
     else if (sample->flags & SAMPLE_CALLCHAIN)
         walk_callchain(&walk, sample);
+    if (!stack->awaited)
+        walk_add_interpreted(&walk, sample);
 
     if (stack->depth == 0)
         stack->frames[stack->depth++] = unknown_frame(builder);

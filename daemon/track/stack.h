@@ -8,6 +8,7 @@ typedef struct Stack {
     uint32_t frames[STACK_DEPTH_MAX];
     size_t depth;
     StackEnd end;
+    const char *unread_file, *unread_reason; /* as in SampleRow */
     const void *awaited; /* the answer without which it cannot be finished, or NULL */
 } Stack;
 

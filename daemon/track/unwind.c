@@ -116,6 +116,7 @@ bool unwinder_step(Unwinder *unwinder, const TableRule *rule, const TableSave *s
     switch (rule->cfa) {
     case TABLE_CFA_NONE:
     case TABLE_CFA_FRAME_POINTER:
+    case TABLE_CFA_RUNTIME:
         return unwinder_stop(unwinder, STACK_CUT_NO_RULE);
     case TABLE_CFA_OUTERMOST:
         return unwinder_stop(unwinder, STACK_COMPLETE);

@@ -5,6 +5,7 @@
 #include "worker/interpret.h"
 #include "worker/names.h"
 #include "worker/plt.h"
+#include "worker/runtime.h"
 
 /* More than compilers average. Room that is never touched costs nothing, unlike growing. */
 #define ROWS_PER_FUNCTION 16
@@ -70,6 +71,24 @@ static void draft_add_functions(Draft *draft, const Functions *functions) {
     }
 }
 
+static void draft_describe_runtime(Draft *draft, const RuntimeReader *reader,
+                                   const RuntimeCode *code) {
+    RuntimeFacts facts = {0};
+    if (reader->describe)
+        reader->describe(code, &facts);
+    TableRuntime *runtime = &draft->header.runtime;
+    *runtime = (TableRuntime){.kind = reader->kind, .version = facts.version};
+    if (facts.problem[0])
+        runtime->problem = names_add(&draft->strings, facts.problem);
+    for (size_t i = 0; i < TABLE_LOOP_COUNT; i++) {
+        Range loop = range_intersect(facts.loops[i], draft->code);
+        if (loop.start >= loop.end)
+            continue;
+        runtime->loops[i].start = (uint32_t)(loop.start - draft->code.start);
+        runtime->loops[i].size = (uint32_t)(loop.end - loop.start);
+    }
+}
+
 static void draft_add_code(Draft *draft, const Image *image, const Image *debug, const Arch *arch) {
     _cleanup_array_ Functions functions = {0};
     if (functions_from_symbols(&functions, image, debug))
@@ -81,10 +100,15 @@ static void draft_add_code(Draft *draft, const Image *image, const Image *debug,
     ARRAY_RESERVE(draft->rows.rules, cfi.fdes.n * ROWS_PER_FUNCTION);
     rows_append(&draft->rows, draft->code.start, RULE_GAP);
     interpret_cfi(&cfi, image, &draft->rules, &draft->rows);
+    const RuntimeReader *reader = runtime_in(image);
+    RuntimeCode code = {image, &functions, &draft->rules, &draft->rows};
+    if (reader->add_code)
+        reader->add_code(&code);
     gaps_fill(image, &functions, &draft->rules, &draft->rows);
 
     functions_fill_from_cfi(&functions, &cfi);
     draft_add_functions(draft, &functions);
+    draft_describe_runtime(draft, reader, &code);
 }
 
 /* About a cache line of rows to a bucket. */
@@ -154,8 +178,6 @@ int compile_table(const Image *image, const Image *debug, int out_fd, Error *err
         .magic = TABLE_MAGIC,
         .version = TABLE_VERSION,
         .flags = image_flags(image) & TABLE_HAS_DWARF,
-        .word_size = arch->word_size,
-        .return_register = arch->return_address,
     };
     draft.header.build_id = names_add(&draft.strings, image->build_id);
 

@@ -20,8 +20,5 @@ typedef struct JitFileState {
 
 typedef int (*JitFormat)(Cursor file, JitLookup *lookup, JitFileState *state, Error *error);
 
-int jitdump_read(Cursor file, JitLookup *lookup, JitFileState *state, Error *error);
-int perf_map_read(Cursor file, JitLookup *lookup, JitFileState *state, Error *error);
-
 /* Writes a WorkerJitNames for the WorkerJitPlaces in @request. */
 int jit_answer(JitFormat format, Cursor file, Cursor request, int out_fd, Error *error);

@@ -2,7 +2,7 @@
  * the file lags the code and may end inside a record. Only a record's size is relied on to reach
  * the next: the contents of some that are not needed here are known to be wrong. */
 #include "base/map.h"
-#include "worker/jit.h"
+#include "worker/runtime.h"
 
 #define JITDUMP_MAGIC UINT32_C(0x4a695444)
 /* Times are the CPU's ticks, which cannot be compared with ours. */
@@ -91,7 +91,7 @@ static JitFileState read_records(Reader *reader, Cursor records, bool has_times)
     return state;
 }
 
-int jitdump_read(Cursor file, JitLookup *lookup, JitFileState *state, Error *error) {
+static int jitdump_read(Cursor file, JitLookup *lookup, JitFileState *state, Error *error) {
     Cursor records = file;
     FileHeader header = CURSOR_VALUE(&records, FileHeader);
     if (records.failed) { /* it is still in the writer's buffer */
@@ -112,3 +112,5 @@ int jitdump_read(Cursor file, JitLookup *lookup, JitFileState *state, Error *err
     }
     return 0;
 }
+
+const RuntimeReader jitdump_reader = {.verb = "jitdump", .read_names = jitdump_read};

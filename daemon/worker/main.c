@@ -9,8 +9,8 @@
 
 #include "worker/compile.h"
 #include "worker/describe.h"
-#include "worker/jit.h"
 #include "worker/lines.h"
+#include "worker/runtime.h"
 #include "worker/sandbox.h"
 
 #define HEAP_BLOCK_MAX_BYTES (16 * MIB)
@@ -46,14 +46,14 @@ static int verb_names(const Image *image, _unused_ const Image *none, Error *err
 typedef struct Verb {
     const char *name;
     int (*run)(const Image *image, const Image *companion, Error *error);
-    int companion_fd;     /* a second ELF file, which the verb can do without */
-    JitFormat jit_format; /* in place of those two, for a file that is not ELF */
+    int companion_fd; /* a second ELF file, which the verb can do without */
 } Verb;
 
 static const Verb verbs[] = {
-    {"table", verb_table, WORKER_FD_DEBUG, NULL}, {"describe", verb_describe, -1, NULL},
-    {"lines", verb_lines, WORKER_FD_ALT, NULL},   {"names", verb_names, -1, NULL},
-    {"jitdump", .jit_format = jitdump_read},      {"perf-map", .jit_format = perf_map_read},
+    {"table", verb_table, WORKER_FD_DEBUG},
+    {"describe", verb_describe, -1},
+    {"lines", verb_lines, WORKER_FD_ALT},
+    {"names", verb_names, -1},
 };
 
 static void on_bus_error(_unused_ int number) {
@@ -82,16 +82,9 @@ static int run_jit(JitFormat format, Error *error) {
                ?: jit_answer(format, file, request, STDOUT_FILENO, error);
 }
 
-static int run(const Verb *verb, Error *error) {
-    (void)signal(SIGBUS, on_bus_error);
-    int r = sandbox_enter(error);
-    if (r < 0)
-        return r;
-    if (verb->jit_format)
-        return run_jit(verb->jit_format, error);
-
+static int run_on_image(const Verb *verb, Error *error) {
     _cleanup_(image_freep) Image *image = NULL, *companion = NULL;
-    r = image_open(WORKER_FD_FILE, &image, error);
+    int r = image_open(WORKER_FD_FILE, &image, error);
     if (r < 0)
         return r;
     if (fcntl(verb->companion_fd, F_GETFD) >= 0)
@@ -99,11 +92,21 @@ static int run(const Verb *verb, Error *error) {
     return verb->run(image, companion, error);
 }
 
-int main(int argc, char **argv) {
-    Error error = {.message = "profd-worker is run by profd and profctl, not by hand"};
+static int run(const char *name, Error *error) {
+    (void)signal(SIGBUS, on_bus_error);
+    const RuntimeReader *reader = runtime_by_verb(name);
+    if (reader)
+        return sandbox_enter(error) ?: run_jit(reader->read_names, error);
     for (size_t i = 0; i < ELEMENTSOF(verbs); i++)
-        if (argc == 2 && streq(argv[1], verbs[i].name) && run(&verbs[i], &error) >= 0)
-            return EXIT_SUCCESS;
+        if (streq(name, verbs[i].name))
+            return sandbox_enter(error) ?: run_on_image(&verbs[i], error);
+    return error_set(error, -EINVAL, "profd-worker is run by profd and profctl, not by hand");
+}
+
+int main(int argc, char **argv) {
+    Error error = {0};
+    if (run(argc == 2 ? argv[1] : "", &error) >= 0)
+        return EXIT_SUCCESS;
     (void)fprintf(stderr, "%s\n", error.message);
     return EXIT_FAILURE;
 }

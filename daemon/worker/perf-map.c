@@ -2,7 +2,7 @@
  * replaced, the last line stands for all of them. */
 #include <ctype.h>
 
-#include "worker/jit.h"
+#include "worker/runtime.h"
 
 static bool is_next(const Cursor *line, const char *characters) {
     return line->left > 0 && line->at[0] && strchr(characters, line->at[0]);
@@ -27,7 +27,8 @@ static bool read_hex(Cursor *line, uint64_t *ret) {
     return digits > 0 && digits <= 16 && skip_blanks(line);
 }
 
-int perf_map_read(Cursor file, JitLookup *lookup, JitFileState *state, _unused_ Error *error) {
+static int perf_map_read(Cursor file, JitLookup *lookup, JitFileState *state,
+                         _unused_ Error *error) {
     /* A last line without its end is still being written, and its name may be cut short. */
     for (const uint8_t *end; file.left > 0 && (end = memchr(file.at, '\n', file.left));) {
         Cursor line = cursor_over(file.at, end - file.at);
@@ -46,3 +47,5 @@ int perf_map_read(Cursor file, JitLookup *lookup, JitFileState *state, _unused_ 
     }
     return 0;
 }
+
+const RuntimeReader perf_map_reader = {.verb = "perf-map", .read_names = perf_map_read};

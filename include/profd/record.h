@@ -34,6 +34,7 @@ typedef enum RecordType {
     RECORD_EXCLUDED, /* a bare header: the process is in a cgroup that must not be recorded */
     RECORD_SAMPLE,
     RECORD_CGROUP,
+    RECORD_RUNTIME,
 } RecordType;
 
 typedef struct RecordHeader {
@@ -82,6 +83,30 @@ enum {
     SAMPLE_IN_SYSCALL = 1 << 4, /* the program counter is past the instruction that is running */
 };
 
+typedef enum RuntimeKind {
+    RUNTIME_NONE,
+    RUNTIME_PYTHON,
+    RUNTIME_GO,
+    RUNTIME_COUNT,
+} RuntimeKind;
+
+/* A sample's notes from its language's runtime: 1,000 frames of distinct Python functions. */
+#define RUNTIME_NOTES_SIZE_MAX (192 * 1024)
+
+/* A piece of the notes for the next sample of a CPU. Its bytes follow. */
+typedef struct RuntimeRecord {
+    __u32 type;
+    __u16 cpu, serial;
+    __u32 at, size;
+} RuntimeRecord;
+
+typedef struct RuntimeSummary {
+    __u16 kind;    /* RuntimeKind */
+    __u16 version; /* as the runtime numbers them */
+    __u16 cpu, serial;
+    __u32 notes_size;
+} RuntimeSummary;
+
 typedef struct SampleRecord {
     RecordHeader header;
     __u64 cookie;
@@ -94,7 +119,7 @@ typedef struct SampleRecord {
     __u8 code[SAMPLE_CODE_SIZE]; /* from the program counter on; zeroes if it could not be read */
     __u64 copy_address;
     __u32 user_size;
-    __u32 unused;
+    RuntimeSummary runtime;
     __u64 kernel[CALLCHAIN_DEPTH_MAX];
     __u8 user[];
 } SampleRecord;

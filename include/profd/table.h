@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #define TABLE_MAGIC UINT32_C(0x62617470) /* "ptab" */
-#define TABLE_VERSION 3
+#define TABLE_VERSION 4
 
 /* x86-64 has 16 general registers and a column for the return address. */
 #define TABLE_REGISTER_COUNT 17
@@ -25,15 +25,26 @@ enum {
     TABLE_HAS_DWARF = 1 << 1,  /* the file itself has line information */
 };
 
+/* An interpreter's loop, and the part of it that the compiler has moved away. */
+#define TABLE_LOOP_COUNT 2
+
+/* The language runtime that the file holds. */
+typedef struct TableRuntime {
+    uint16_t kind;    /* RuntimeKind */
+    uint16_t version; /* as its probe numbers them */
+    uint32_t problem; /* an offset in the strings: why its frames cannot be read; 0 if they can */
+    struct {
+        uint32_t start, size;
+    } loops[TABLE_LOOP_COUNT];
+} TableRuntime;
+
 typedef struct TableHeader {
     uint32_t magic, version;
     uint64_t base_address;
     uint32_t flags;
-    uint8_t word_size;       /* 8, or 4 for a 32-bit program */
-    uint8_t return_register; /* the column of the return address */
-    uint8_t bucket_shift;
-    uint8_t unused[5];
-    uint32_t build_id;        /* an offset in @strings */
+    uint32_t bucket_shift, unused;
+    uint32_t build_id; /* an offset in @strings */
+    TableRuntime runtime;
     TableArray segments;      /* TableSegment */
     TableArray row_addresses; /* uint32_t, ascending; a row lasts until the next */
     TableArray row_rules;     /* uint16_t, an index in @rules for each row */
@@ -56,6 +67,7 @@ typedef enum TableCfa {
     TABLE_CFA_REGISTER,      /* register + offset */
     TABLE_CFA_INDIRECT,      /* *(register + offset) + addend */
     TABLE_CFA_PLT,           /* register + offset, and a word more if (pc & 15) >= addend */
+    TABLE_CFA_RUNTIME, /* the file's runtime has switched stacks, and the operands are its own */
     TABLE_CFA_COUNT,
 } TableCfa;
 

@@ -7,20 +7,20 @@ void fuzz_one(Cursor input) {
     JitQuestion question = CURSOR_VALUE(&input, JitQuestion);
     size_t unwritten = CURSOR_VALUE(&input, uint8_t);
     JitNames whole, early;
-    if (!jit_names_ask(jitdump_read, &question, input, &whole))
+    if (!jit_names_ask(jitdump_reader.read_names, &question, input, &whole))
         return;
 
     /* A record that is cut short is not a broken one. */
     size_t size = input.left - MIN(unwritten, input.left);
     _cleanup_free_ char *copy = xmemdup(input.at, size);
-    if (jit_names_ask(jitdump_read, &question, cursor_over(copy, size), &early))
+    if (jit_names_ask(jitdump_reader.read_names, &question, cursor_over(copy, size), &early))
         assert(early.header.n_broken <= whole.header.n_broken);
 
     /* What has one name for a span of time has it at the end of that span. */
     for (size_t i = 0; i < JIT_PLACES; i++)
         question.places[i].first_ns = MAX(question.places[i].first_ns, question.places[i].last_ns);
     JitNames last;
-    assert(jit_names_ask(jitdump_read, &question, input, &last));
+    assert(jit_names_ask(jitdump_reader.read_names, &question, input, &last));
     for (size_t i = 0; i < JIT_PLACES; i++)
         assert(!whole.names[i].text[0] || streq(whole.names[i].text, last.names[i].text));
 }

@@ -26,7 +26,7 @@ static const char *expected_name(char *text, size_t size, uint64_t address) {
 void fuzz_one(Cursor input) {
     JitQuestion question = CURSOR_VALUE(&input, JitQuestion);
     JitNames answer;
-    assert(jit_names_ask(perf_map_read, &question, input, &answer));
+    assert(jit_names_ask(perf_map_reader.read_names, &question, input, &answer));
     for (size_t i = 0; i < JIT_PLACES; i++) {
         _cleanup_free_ char *text = xmemdup(input.at, input.left);
         const char *name = expected_name(text, input.left, question.places[i].address);

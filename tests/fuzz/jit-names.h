@@ -4,7 +4,7 @@
 #include <profd/worker.h>
 
 #include "fuzz.h"
-#include "worker/jit.h"
+#include "worker/runtime.h"
 
 #define JIT_PLACES 3
 /* Of a name that is cut. */

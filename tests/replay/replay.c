@@ -26,8 +26,8 @@ typedef struct TableImage {
 
 static Table *make_table(char letter) {
     TableImage image = {
-        .header = {TABLE_MAGIC, TABLE_VERSION, .word_size = 8, .return_register = PC,
-                   .segments = IMAGE_ARRAY(segment, 1), .row_addresses = IMAGE_ARRAY(addresses, 6),
+        .header = {TABLE_MAGIC, TABLE_VERSION, .segments = IMAGE_ARRAY(segment, 1),
+                   .row_addresses = IMAGE_ARRAY(addresses, 6),
                    .row_rules = IMAGE_ARRAY(row_rules, 6), .rules = IMAGE_ARRAY(rules, 6),
                    .saves = IMAGE_ARRAY(saves, 3), .functions = IMAGE_ARRAY(functions, 5),
                    .strings = IMAGE_ARRAY(strings, 64)},

@@ -1,7 +1,7 @@
 /* Each event is its own bytes, then what each of its pointers leads to, with a size before it. */
 #include "tape.h"
 
-#define PIECES_MAX 6
+#define PIECES_MAX 7
 #define ALIGNMENT sizeof(uint64_t)
 
 typedef struct Piece {
@@ -21,6 +21,8 @@ static size_t list_pieces(Event *event, Piece *pieces) {
             PIECE(sample.kernel, event->sample.kernel_depth * sizeof(uint64_t));
         if (event->sample.user_size > 0)
             PIECE(sample.user, event->sample.user_size);
+        if (event->sample.notes_size > 0)
+            PIECE(sample.notes, event->sample.notes_size);
     } else if (event->type == EVENT_MAPPING) {
         PIECE(mapping.path, 0);
     } else if (event->type == EVENT_EXEC && event->exec.arguments.size > 0) {

@@ -1,0 +1,45 @@
+/* What the worker knows of a language's runtime, or of a format in which JITs name their code. Each
+ * is one file that defines one of these, with the hooks that it needs, and a line in runtime.c. */
+#pragma once
+
+#include <profd/record.h>
+
+#include "worker/functions.h"
+#include "worker/jit.h"
+#include "worker/rows.h"
+
+/* A file's table under construction. */
+typedef struct RuntimeCode {
+    const Image *image;
+    Functions *functions;
+    Rules *rules;
+    Rows *rows;
+} RuntimeCode;
+
+/* Becomes the table's TableRuntime. */
+typedef struct RuntimeFacts {
+    unsigned version;  /* as its probe numbers them */
+    char problem[128]; /* why its frames cannot be read, or "" */
+    Range loops[TABLE_LOOP_COUNT];
+} RuntimeFacts;
+
+typedef struct RuntimeReader {
+    /* For one that lives in an ELF file. */
+    RuntimeKind kind;
+    bool (*is_in)(const Image *image);
+    /* Adds the functions and rows that its own tables give, before any are inferred. */
+    void (*add_code)(const RuntimeCode *code);
+    /* Called once all of the functions are known. */
+    void (*describe)(const RuntimeCode *code, RuntimeFacts *facts);
+
+    /* For one that names its code in a file: the worker's verb for that, and the reader. */
+    const char *verb;
+    JitFormat read_names;
+} RuntimeReader;
+
+extern const RuntimeReader python_reader, jitdump_reader, perf_map_reader;
+
+/* One with no hooks if there is none. */
+const RuntimeReader *runtime_in(const Image *image);
+/* NULL if there is none. */
+const RuntimeReader *runtime_by_verb(const char *verb);
