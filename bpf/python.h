@@ -100,9 +100,9 @@ static __always_inline __u64 object_size(__u64 type) {
 /* Whether walk->thread is a thread state of the version at @index, with a frame. */
 __noinline int python_fits(PythonWalk *walk, RuntimeState *state, __u64 thread_pointer,
                            __u64 index) {
-    if (!walk || !state || index >= PYTHON_LAYOUT_COUNT)
+    if (!walk || !state)
         return 0;
-    const PythonLayout *layout = &PYTHON_LAYOUTS[index];
+    const PythonLayout *layout = &PYTHON_LAYOUTS[at_most(index, PYTHON_LAYOUT_COUNT - 1)];
     if (object_field(&walk->thread, layout->thread_id) != thread_pointer)
         return 0;
     __u64 frame = object_field(&walk->thread, layout->thread_frame);
@@ -122,8 +122,10 @@ __noinline int python_fits(PythonWalk *walk, RuntimeState *state, __u64 thread_p
 /* Tries a word of walk->place, and adds it to the mask of those that hold the pointer. */
 __noinline int python_try_word(PythonWalk *walk, RuntimeState *state, __u64 thread_pointer,
                                __u64 word) {
-    if (!walk || !state || word >= KEYS_WORDS || !may_be_pointer(walk->place.words[word]) ||
-        !object_read(&walk->thread, walk->place.words[word], THREAD_BYTES))
+    if (!walk || !state)
+        return 0;
+    __u64 candidate = object_field(&walk->place, 8 * word);
+    if (!may_be_pointer(candidate) || !object_read(&walk->thread, candidate, THREAD_BYTES))
         return 0;
 #pragma nounroll
     for (__u64 index = 0; index < PYTHON_LAYOUT_COUNT; index++)
@@ -261,11 +263,12 @@ __noinline int python_note_frame(PythonWalk *walk, __u64 code, __u64 instruction
     return 1;
 }
 
-/* A frame that cannot be read ends the walk, unless an entry tells where the next run begins. */
+/* A frame that cannot be read ends the walk, which bounds its page faults. But the innermost run
+ * may just be changing, and its entry tells where the next begins. */
 static __always_inline int walk_fail(PythonWalk *walk) {
     int is_innermost = walk->entry && walk->runs == 0;
     walk_end_run(walk, is_innermost ? PYTHON_NOTE_DOUBT : PYTHON_NOTE_CUT, walk->entry);
-    return walk->entry && walk_enter(walk, walk->outer_entry);
+    return is_innermost && walk_enter(walk, walk->outer_entry);
 }
 
 /* Notes one frame, or the end of a run. Returns 0 at the end of the stack. */

@@ -6,7 +6,7 @@ pytest.register_assert_rewrite("checks", "steps")
 
 from guest import Guest  # noqa: E402
 from harness.host import BUILD  # noqa: E402
-from harness.workloads import spinner, workload  # noqa: E402
+from harness.workloads import SOURCES, spinner, workload  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -21,6 +21,7 @@ def guest(request, tmp_path_factory):
         spinner("alpha"),
         spinner("framed", "-fno-omit-frame-pointer"),
         workload("syscalls.c"),
+        SOURCES / "shares.py",
         workload("jit.c", "-fno-omit-frame-pointer"),
     )
     with Guest(kernel, tmp_path_factory.mktemp("guest"), files) as guest:

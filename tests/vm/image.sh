@@ -7,7 +7,8 @@ set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
 suite=bookworm
-packages=systemd,systemd-sysv,dbus,procps,libbpf1,libcurl4,libdw1,libinih1,libsqlite3-0
+packages=systemd,systemd-sysv,dbus,procps,python3-minimal
+packages+=,libbpf1,libcurl4,libdw1,libinih1,libsqlite3-0
 declare -A kernels=([6.1]=linux-image-cloud-amd64 [6.12]=linux-image-6.12-cloud-amd64)
 
 debian_sources() {

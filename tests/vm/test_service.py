@@ -23,6 +23,13 @@ def test_member_gets_complete_named_user_and_kernel_stacks(guest, member):
         assert stack.kernel[0].startswith("entry_SYSCALL_64") and "vfs_read" in stack.kernel
 
 
+def test_python_functions_are_named(guest, member):
+    member("start")
+    guest.run(f"{as_user('outsider')} python3 /opt/shares.py 2000")
+    member("stop")
+    assert member.stacks().through("_PyEval_EvalFrameDefault", "<module>", "most")
+
+
 def test_check_finds_nothing_wrong(guest, member):
     report = member.json("check")
     assert report["can_profile"]
