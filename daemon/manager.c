@@ -253,7 +253,6 @@ static int manager_configure(Manager *manager, const Config *config, Error *erro
     }
     capture_set_copy_stacks(manager->capture, !manager->unwind_reason);
     tracker_set_arguments(manager->tracker, config->arguments);
-    loader_set_cache_budget(manager->loader, config->max_size_bytes / UPKEEP_CACHE_SHARE);
     return 0;
 }
 

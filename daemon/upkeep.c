@@ -47,6 +47,9 @@ void upkeep_run(Manager *manager) {
     if (manager->run_is_owed)
         renew_run(manager);
 
+    uint64_t cache_bytes = loader_cache_size_bytes(manager->loader);
+    loader_set_cache_budget(manager->loader, store_room_for_others(manager->store, cache_bytes));
+
     manager->upkeep_timer = sd_event_source_disable_unref(manager->upkeep_timer);
     int64_t until_ns = clock_ns(CLOCK_MONOTONIC) + SLICE_NS;
     while (store_maintain(manager->store)) {

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <xxhash.h>
 
 #include "base/clock.h"
@@ -189,8 +190,8 @@ void cache_trim(Cache *cache) {
     pthread_mutex_unlock(&cache->write_lock);
 }
 
-void cache_set_budget(Cache *cache, uint64_t budget_bytes) {
-    cache->budget_bytes = budget_bytes;
+bool cache_set_budget(Cache *cache, uint64_t budget_bytes) {
+    return atomic_exchange(&cache->budget_bytes, budget_bytes) != budget_bytes;
 }
 
 uint64_t cache_size_bytes(const Cache *cache) {

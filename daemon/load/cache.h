@@ -17,6 +17,6 @@ Table *cache_put(Cache *cache, const struct stat *status, int table_fd);
 /* Removes the least recently used tables, if the budget is exceeded. */
 void cache_trim(Cache *cache);
 
-/* These never block. */
-void cache_set_budget(Cache *cache, uint64_t budget_bytes);
+/* These never block. The first tells whether the budget has changed. */
+bool cache_set_budget(Cache *cache, uint64_t budget_bytes);
 uint64_t cache_size_bytes(const Cache *cache);

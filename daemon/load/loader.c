@@ -190,8 +190,8 @@ Library *loader_library(const Loader *loader) {
 }
 
 void loader_set_cache_budget(Loader *loader, uint64_t budget_bytes) {
-    cache_set_budget(loader->library->cache, budget_bytes);
-    if (loader_cache_size_bytes(loader) > budget_bytes)
+    if (cache_set_budget(loader->library->cache, budget_bytes) &&
+        loader_cache_size_bytes(loader) > budget_bytes)
         pool_submit(loader->loads, &task_new(loader, CHORE_TRIM)->base, false);
 }
 

@@ -42,7 +42,8 @@ static uint64_t room_by_free_space(Store *store, Budget *budget) {
     uint64_t keep_bytes = MAX(limits->keep_free_bytes, (uint64_t)share_bytes);
     if (keep_bytes == 0)
         return UNLIMITED_BYTES;
-    return less(budget->free_bytes + disk_size_bytes(store->path), keep_bytes);
+    uint64_t used_bytes = disk_size_bytes(store->path) + store->retention.others_used_bytes;
+    return less(budget->free_bytes + used_bytes, keep_bytes);
 }
 
 static void share_out(Budget *budget, uint64_t max_size_bytes) {
@@ -101,6 +102,11 @@ void budget_measure(Store *store) {
     Budget budget = {.damaged_bytes = disk_damaged_bytes(store->path)};
     uint64_t by_size = less(own_bytes, budget.damaged_bytes);
     uint64_t by_free = room_by_free_space(store, &budget);
+    /* Others have the same share of what KeepFree= leaves as of the limit. */
+    double others_share = (double)retention->limits.other_bytes / (double)max_size_bytes;
+    budget.others_bytes =
+        MIN(retention->limits.other_bytes, (uint64_t)(others_share * (double)by_free));
+    by_free -= budget.others_bytes;
 
     budget.total_bytes = MAX(MIN(by_size, by_free), MIN(own_bytes, TOTAL_BYTES_MIN));
     budget.short_of_free = by_free < by_size;
@@ -109,6 +115,11 @@ void budget_measure(Store *store) {
     enforce(store, &budget);
     report(store, &retention->budget, &budget);
     retention->budget = budget;
+}
+
+uint64_t store_room_for_others(Store *store, uint64_t used_bytes) {
+    store->retention.others_used_bytes = used_bytes;
+    return store->retention.budget.others_bytes;
 }
 
 uint64_t budget_spare_bytes(Store *store) {

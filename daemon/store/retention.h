@@ -13,6 +13,7 @@ typedef struct Budget {
     uint64_t target_bytes;   /* clean-up keeps the pages in use under this */
     uint64_t headroom_bytes; /* between those two */
     uint64_t sessions_bytes; /* for all sessions together */
+    uint64_t others_bytes;   /* for the rest of the state directory */
     uint64_t free_bytes;     /* on the file system */
     uint64_t damaged_bytes;  /* in databases that were moved aside */
     bool short_of_free, crowded;
@@ -29,7 +30,7 @@ typedef struct Sweep Sweep;
 typedef struct Retention {
     StoreLimits limits;
     Budget budget;
-    uint64_t wal_used_bytes;
+    uint64_t wal_used_bytes, others_used_bytes;
     uint64_t written_bytes;    /* of stacks and arguments, since the last commit */
     int64_t committed_changes; /* SQLite's count of changed rows, at the last commit */
 

@@ -78,6 +78,8 @@ typedef struct StoreLimits {
 
 /* There are none at first. Cheap enough to call before each commit. */
 void store_set_limits(Store *store, const StoreLimits *limits);
+/* What others may hold: other_bytes, or less where free space is short. They hold @used_bytes. */
+uint64_t store_room_for_others(Store *store, uint64_t used_bytes);
 /* Does one step of clean-up, a few milliseconds long, and says whether more is due. Work becomes
  * due only at a commit, or when limits change. It may commit what has been written. */
 bool store_maintain(Store *store);

@@ -9,7 +9,7 @@ import pytest
 
 from harness.daemon import Daemon
 from harness.host import run, wait_until
-from harness.workloads import spinner
+from harness.workloads import SOURCES, spinner
 
 MIB = 1 << 20
 
@@ -110,8 +110,9 @@ def test_max_size_holds_and_the_newest_stays(new_profd):
 
 
 def test_keep_free_shrinks_the_budget(tmp_path):
-    """With no samples, so that no stray one adds a table to the cache, which has its own share."""
+    """The tables of the compiler alone would take more than is left."""
     with on_tmpfs(tmp_path, "32m", "KeepFree=29M", "Frequency=0") as profd:
+        profd.profile("/usr/bin/g++", "-fsyntax-only", SOURCES / "templates.cc", hz=99)
         for _ in range(25):
             churn(profd, 40)
             disk = os.statvfs(profd.state)
