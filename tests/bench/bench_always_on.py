@@ -18,6 +18,10 @@ WORKLOADS = {
         "/usr/bin/python3 -c 'import json\nwhile True: json.loads(json.dumps(list(range(999))))'",
         "gzip </dev/urandom",
     ),
+    "python": (
+        "/usr/bin/python3 -c 'import asyncio, email.parser, http.server, json, pydoc, unittest'",
+        "/usr/bin/python3 -m pydoc argparse asyncio decimal email.message logging unittest",
+    ),
     "g++": (f"{COMPILE}/gtest-all.cc", f"{COMPILE}/gtest-port.cc"),
     "idle": (),
 }
@@ -55,6 +59,7 @@ def run(directory: Path) -> Report:
     method = (
         f"CPU is that of profd and its workers over {MEASURE_S} s, after {WARM_UP_S} s in which\n"
         "tables are built. Memory is profd's peak resident size, with the ring once.\n"
-        "The services are a Python loop and gzip; g++ is two compiles of googletest, over and over."
+        "The services are a Python loop and gzip. The others run over and over: python is two\n"
+        "short scripts, of imports and of pydoc, and g++ is two compiles of googletest."
     )
     return Report(table, targets, [method])

@@ -239,8 +239,7 @@ def test_unknown_version_keeps_native_stacks_and_says_why(new_profd, tmp_path):
         file.write(bytes([99]))
 
     profd = new_profd("Frequency=0")
-    recording, _ = profile(profd, tmp_path, "env", "PYTHONHOME=/usr", future, SCRIPTED, 200, "chain")
-    stacks = recording.stacks()
+    stacks = profd.profile("env", "PYTHONHOME=/usr", future, SCRIPTED, 200, "chain").stacks()
     assert stacks.share("deflate") > 0.5 and stacks.rooted_share([future]) > 0.95
     assert "burn" not in stacks.functions()
     unread = profd.ctl.json("status")["unread_interpreters"]
