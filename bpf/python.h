@@ -42,6 +42,7 @@ enum {
 #define FRAME_BYTES 112
 #define CODE_BYTES 144
 #define THREAD_BYTES 192
+#define THREAD_SIZE_MAX 512
 
 #define TABLES_BUDGET (RUNTIME_NOTES_SIZE_MAX / 2)
 #define STEP_NOTES_MAX (3 * sizeof(PythonNote) + 2 * PYTHON_TEXT_SIZE_MAX)
@@ -53,7 +54,7 @@ typedef struct PythonObject {
 
 typedef struct PythonWalk {
     PythonLayout layout;
-    __u64 code_type;
+    __u64 code_type, thread_state;
     __u64 frame, entry, outer_entry, run_end; /* a run with an entry ends at a known frame */
     __u64 last_file;
     __u32 runs;
@@ -172,13 +173,17 @@ static __always_inline void walk_end_run(PythonWalk *walk, PythonNoteKind kind, 
     walk->runs++;
 }
 
-/* Begins the run of the _PyCFrame at @entry. The outermost is the thread's own, and has none. */
+/* Begins the run of the _PyCFrame at @entry. The outermost lies in the thread's state, and has
+ * none. */
 static __always_inline int walk_enter(PythonWalk *walk, __u64 entry) {
     walk->entry = entry;
     walk->frame = user_word(entry + walk->layout.entry_frame);
     walk->outer_entry = user_word(entry + walk->layout.entry_previous);
-    if (!walk->outer_entry)
+    if (!walk->outer_entry) {
+        if (entry - walk->thread_state >= THREAD_SIZE_MAX)
+            walk_end_run(walk, PYTHON_NOTE_CUT, entry);
         return 0;
+    }
     walk->run_end = user_word(walk->outer_entry + walk->layout.entry_frame);
     return 1;
 }
@@ -313,13 +318,13 @@ __noinline int python_step(PythonWalk *walk, int is_last) {
 __noinline int python_thread_state_at(PythonWalk *walk, __u64 thread_pointer, __u64 address) {
     if (!walk)
         return 0;
-    walk->frame = user_word(address);
-    return may_be_pointer(walk->frame) &&
-           user_word(walk->frame + walk->layout.thread_id) == thread_pointer;
+    __u64 thread = walk->thread_state = user_word(address);
+    return may_be_pointer(thread) && user_word(thread + walk->layout.thread_id) == thread_pointer;
 }
 
-/* Points the walk at the thread's innermost frame. Returns 0 if it has none. */
-__noinline int python_begin(PythonWalk *walk, const RuntimeState *state, __u64 thread_pointer) {
+/* Returns 0 if the thread has no state. */
+__noinline int python_find_thread(PythonWalk *walk, const RuntimeState *state,
+                                  __u64 thread_pointer) {
     if (!walk || !state)
         return 0;
     __u64 address = place_address(thread_pointer, state->place), word = 0;
@@ -331,11 +336,12 @@ __noinline int python_begin(PythonWalk *walk, const RuntimeState *state, __u64 t
     return word < KEYS_WORDS;
 }
 
+/* Points the walk at the thread's innermost frame. Returns 0 if there is nothing to walk. */
 __noinline int python_enter_thread(PythonWalk *walk) {
     if (!walk)
         return 0;
     const PythonLayout *layout = &walk->layout;
-    __u64 thread = walk->frame;
+    __u64 thread = walk->thread_state;
     walk->frame = user_word(thread + layout->thread_frame);
     if (!layout->entry_previous)
         return 1;
@@ -360,7 +366,7 @@ __noinline int python_note(const RuntimeState *state, RuntimeThread *thread) {
     walk->code_type = state->words[0];
     walk->entry = walk->last_file = walk->runs = 0;
     __builtin_memset(walk->slots, 0, sizeof(walk->slots));
-    if (!python_begin(walk, state, thread->pointer) || !python_enter_thread(walk))
+    if (!python_find_thread(walk, state, thread->pointer) || !python_enter_thread(walk))
         return 0;
 #pragma nounroll
     for (int left = PYTHON_STEPS_MAX; left >= 0; left--)

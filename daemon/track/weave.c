@@ -61,7 +61,7 @@ void weave_add(Weave *weave, uint64_t hash, const ScriptPlace *place) {
 void weave_add_gap(Weave *weave, const char *name) {
     if (!weave_add_known(weave, (uintptr_t)name))
         weave_store(weave, (uintptr_t)name, &(ObjectRow){OBJECT_ANONYMOUS, name, .build_id = ""},
-                    (FrameRow){.name = ""});
+                    (FrameRow){.name = name});
 }
 
 static size_t run_start(const Weave *weave, size_t run) {

@@ -162,7 +162,7 @@ def is_possible_in_churn(calls):
 def test_freed_and_half_built_frames_give_no_wrong_name(profd, interpreters, kind):
     recording = profd.profile(*interpreters(kind).command, SOURCES / "churn.py", 500, hz=5000)
     samples = [each for each in samples_of(recording) if "churn" in each.functions]
-    whole = [each for each in samples if GAP not in " ".join(each.functions)]
+    whole = [each for each in samples if GAP not in each.functions]
     assert not [calls for calls in map(python_calls, whole) if not is_possible_in_churn(calls)]
     assert sum(each.count for each in whole) > 0.9 * sum(each.count for each in samples) > 500
 

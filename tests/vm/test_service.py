@@ -25,7 +25,7 @@ def test_member_gets_complete_named_user_and_kernel_stacks(guest, member):
 
 def test_python_functions_are_named(guest, member):
     member("start")
-    guest.run(f"{as_user('outsider')} python3 /opt/shares.py 2000")
+    guest.run(f"{as_user('outsider')} /opt/shares.py 2000")
     member("stop")
     assert member.stacks().through("_PyEval_EvalFrameDefault", "<module>", "most")
 

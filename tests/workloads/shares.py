@@ -1,3 +1,4 @@
+#!/usr/bin/python3
 """shares.py MS: three functions do the same arithmetic in turn, 60, 30 and 10 parts of it."""
 
 import sys
