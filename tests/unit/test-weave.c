@@ -22,7 +22,7 @@ static void assert_merged(const char *natives, const char *runs, bool is_complet
     }
     for (const char *c = runs; *c; c++)
         if (*c >= 'a')
-            ARRAY_PUSH(weave.frames, *c);
+            ARRAY_PUSH(weave.frames, (uint8_t)*c);
         else
             weave_end_run(&weave, *c == ' ' ? 0 : FRAME_BYTES * (*c - '0' + 1) + 8);
 
