@@ -5,6 +5,7 @@
 #include <ini.h>
 #include <profd/control.h>
 
+#include "base/cgroup.h"
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/units.h"
@@ -111,13 +112,15 @@ static bool parse_cgroup(Config *config, const char *value) {
     }
 
     _cleanup_array_ Buffer path = {0};
-    _cleanup_free_ char *copy = xstrdup(startswith(value, "/sys/fs/cgroup/") ?: value);
+    _cleanup_free_ char *copy = xstrdup(value);
     for (char *rest = copy; rest;) {
         const char *part = strsep(&rest, "/");
         if (streq(part, ".."))
             return false;
         if (*part && !streq(part, "."))
             buffer_printf(&path, "/%s", part);
+        if (streq(buffer_string(&path), CGROUP_MOUNT))
+            path.n = 0;
     }
     if (path.n == 0)
         return false;

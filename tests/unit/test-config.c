@@ -58,8 +58,9 @@ static void long_lines_are_whole(_unused_ void **state) {
 
 static void later_settings_win_and_empty_ones_reset(_unused_ void **state) {
     playground_write("p.conf.d/20.conf", "Frequency=3\nMaxAge=1h\nLabels=a=2 t=\"x # y\"");
-    playground_write("p.conf.d/10.conf", "Frequency=2\nMaxSize=\nExcludeCgroup=\n"
-                                         "ExcludeCgroup=b.slice/ /sys/fs/cgroup/c//d\nKeepFree=1G");
+    playground_write("p.conf.d/10.conf",
+                     "Frequency=2\nMaxSize=\nExcludeCgroup=\n"
+                     "ExcludeCgroup=b.slice/ //sys/fs/cgroup/c//d\nKeepFree=1G");
     playground_write("p.conf.d/30.conf.bak", "Frequency=4");
     _cleanup_(config_freep) Config *config =
         load("Frequency=1\nMaxSize=5M\nExcludeCgroup=/a\nLabels=a=1", "maxage=2h");
@@ -83,11 +84,21 @@ static void unknown_key_warns_in_a_file_and_fails_in_set(_unused_ void **state) 
 
 static void bad_values_are_named_with_place_and_cure(_unused_ void **state) {
     static const char *const lines[] = {
-        "Frequency=-1",        "Frequency=10001", "MaxSize=1023K",
-        "MaxSize=lots",        "MaxAge=0",        "KeepFree=100%",
-        "KeepFree=nan%",       "Unwind=dwarf",    "Arguments=some",
-        "Labels=alone",        "Labels=a=\"open", "ExcludeCgroup=/",
-        "ExcludeCgroup=/a/..", "no setting",
+        "Frequency=-1",
+        "Frequency=10001",
+        "MaxSize=1023K",
+        "MaxSize=lots",
+        "MaxAge=0",
+        "KeepFree=100%",
+        "KeepFree=nan%",
+        "Unwind=dwarf",
+        "Arguments=some",
+        "Labels=alone",
+        "Labels=a=\"open",
+        "ExcludeCgroup=/",
+        "ExcludeCgroup=/a/..",
+        "ExcludeCgroup=/sys/fs/cgroup",
+        "no setting",
     };
     for (size_t i = 0; i < ELEMENTSOF(lines); i++) {
         _cleanup_free_ char *text = xasprintf("\n\n%s\n", lines[i]);
