@@ -5,10 +5,11 @@
  * in what it wants remembered. NAME_note() then writes its notes, at each sample. */
 #pragma once
 
+#include "go.h"
 #include "notes.h"
 #include "python.h"
 
-#define RUNTIMES(X) X(RUNTIME_PYTHON, python)
+#define RUNTIMES(X) X(RUNTIME_PYTHON, python) X(RUNTIME_GO, go)
 
 /* A runtime may start at any time, so a process with none is searched again: at each of its first
  * samples, then after a share of the samples so far, and in the end at a fixed interval. */

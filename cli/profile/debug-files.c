@@ -1,6 +1,6 @@
 /* The search goes from what the user named to what is furthest away: --binary, --symfs, this host,
- * debuginfod. It ends at the first file with line information. Failing that, the first with a full
- * symbol table at least gives names. */
+ * debuginfod. It ends at the first file with line information. Failing that, the first whose
+ * runtime has its own table of lines will do, or the first with a full symbol table, for names. */
 #include "profile/debug-files.h"
 
 #include <fcntl.h>
@@ -69,14 +69,18 @@ static bool finder_matches(const Finder *finder, const ElfFile *file) {
            elf_file_describes(file, &finder->original);
 }
 
+static unsigned worth_of(const ElfFile *file) {
+    return elf_file_has(file, TABLE_HAS_DWARF) * 4U + elf_file_has(file, TABLE_HAS_OWN_LINES) * 2U +
+           elf_file_has(file, TABLE_HAS_SYMTAB);
+}
+
 /* True if the search is over. */
 static bool finder_offer(Finder *finder, const ElfFile *file) {
     if (!finder_matches(finder, file))
         return false;
     if (!*finder->original.description.debug_link && *file->description.debug_link)
         copy_file(&finder->original, file);
-    if (elf_file_has(file,
-                     finder->best.fd < 0 ? TABLE_HAS_DWARF | TABLE_HAS_SYMTAB : TABLE_HAS_DWARF))
+    if (worth_of(file) > worth_of(&finder->best))
         copy_file(&finder->best, file);
     return elf_file_has(&finder->best, TABLE_HAS_DWARF);
 }
@@ -218,11 +222,13 @@ DebugFiles debug_files_find(const DebugSearch *search, const Profile *profile,
                      (open_download(&finder, finder.build_id) && finder_expect(&finder));
     int alt_fd = has_lines ? find_alt(&finder) : -1;
     bool has_symbols = elf_file_has(&finder.best, TABLE_HAS_SYMTAB);
+    bool has_own_lines = elf_file_has(&finder.best, TABLE_HAS_OWN_LINES);
     return (DebugFiles){TAKE_FD(finder.best.fd),
                         alt_fd,
                         xstrdup(finder.best.path),
                         has_lines,
                         has_symbols,
+                        has_own_lines,
                         TAKE_VALUE(finder.problems, (Buffer){0})};
 }
 

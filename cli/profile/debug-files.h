@@ -14,10 +14,10 @@ typedef struct DebugSearch {
 } DebugSearch;
 
 typedef struct DebugFiles {
-    int fd, alt_fd;              /* -1: not found */
-    char *path;                  /* of @fd */
-    bool has_lines, has_symbols; /* at least one, if there is a file */
-    Buffer problems;             /* files that were passed over, and why; each ends in a NUL */
+    int fd, alt_fd;                             /* -1: not found */
+    char *path;                                 /* of @fd */
+    bool has_lines, has_symbols, has_own_lines; /* at least one, if there is a file */
+    Buffer problems; /* files that were passed over, and why; each ends in a NUL */
 } DebugFiles;
 
 /* Several threads may call it at once. */

@@ -100,7 +100,7 @@ static void task_run(Task *task, const DebugSearch *search, const Profile *profi
     if (needs_dwarf && task_ask(task, search->runner, "lines", &files, &error) >= 0)
         return;
     /* The symbol table may be sound where the debug information is not. */
-    if (files.fd >= 0 && task->wants_names)
+    if (files.fd >= 0 && (task->wants_names || (task->wants_lines && files.has_own_lines)))
         (void)task_ask(task, search->runner, "names", &files, &error);
     if (*error.message)
         buffer_printf(&task->problems, "no source lines for %s from %s: %s%c",

@@ -10,17 +10,20 @@ typedef struct Runtime {
     /* For an interpreter: adds the frames in @notes, which are untrusted. */
     void (*read_frames)(Weave *weave, Cursor notes, unsigned version);
     const char *gap; /* the name of a frame that stands for those which are missing */
-    /* For a runtime that switches stacks: steps from a frame whose rule is TABLE_CFA_RUNTIME.
+    /* For a runtime that switches stacks: hands the unwinder the copies of others in @notes. */
+    void (*add_copies)(Unwinder *unwinder, Cursor notes);
+    /* Steps from a frame whose rule is TABLE_CFA_RUNTIME.
      * @notes is empty if the probes did not find this runtime. */
     bool (*step)(Unwinder *unwinder, const TableRule *rule, Cursor notes);
 } Runtime;
 
-extern const Runtime runtime_python;
+extern const Runtime runtime_go, runtime_python;
 
 /* One with no hooks for a kind that is unknown. */
 static inline const Runtime *runtime_of(unsigned kind) {
     static const Runtime none, *const all[RUNTIME_COUNT] = {
                                    [RUNTIME_PYTHON] = &runtime_python,
+                                   [RUNTIME_GO] = &runtime_go,
                                };
     return kind < RUNTIME_COUNT && all[kind] ? all[kind] : &none;
 }

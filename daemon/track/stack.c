@@ -182,11 +182,7 @@ static bool walk_step_by_frame_pointer(Walk *walk, Unwinder *unwinder) {
     size_t depth = walk->stack->depth;
     walk->by_frame_pointer = true;
 
-    if (walk->frame.rule && walk->frame.rule->flags & TABLE_RULE_GO) {
-        if (unwinder_knows(unwinder, arch->frame_pointer) &&
-            unwinder->registers[arch->frame_pointer] == 0)
-            return unwinder_stop_at_null(unwinder);
-    } else if (depth - walk->interrupted <= arch->leaves_call) {
+    if (depth - walk->interrupted <= arch->leaves_call) {
         Cursor code =
             cursor_over(sample->code, depth == walk->first + 1 ? sizeof(sample->code) : 0);
         return frame_pointer_step_with_care(unwinder, code, !walk->frame.rule, walk->owner->space);
@@ -195,7 +191,10 @@ static bool walk_step_by_frame_pointer(Walk *walk, Unwinder *unwinder) {
 }
 
 static void walk_begin(Walk *walk, Unwinder *unwinder, const EventSample *sample) {
+    const Runtime *runtime = runtime_of(sample->runtime);
     unwinder_init(unwinder, sample);
+    if (runtime->add_copies)
+        runtime->add_copies(unwinder, notes_for(sample, sample->runtime));
     weave_reset(&walk->builder->weave);
     walk->stack->depth = walk->first;
     walk->interrupted = walk->first + 1;
@@ -211,8 +210,6 @@ static bool walk_step(Walk *walk, Unwinder *unwinder) {
         return walk_step_by_frame_pointer(walk, unwinder);
     if (TAKE_VALUE(walk->by_frame_pointer, false))
         frame_pointer_undo_realignment(unwinder);
-    if (rule->cfa == TABLE_CFA_RUNTIME)
-        return walk_step_by_runtime(walk, unwinder);
 
     if (walk->pace != PACE_EXACT && unwinder_step_quickly(unwinder, rule, walk->frame.saves)) {
         walk->pace = PACE_QUICK;
@@ -223,6 +220,8 @@ static bool walk_step(Walk *walk, Unwinder *unwinder) {
         walk_begin(walk, unwinder, walk->sample);
         return true;
     }
+    if (rule->cfa == TABLE_CFA_RUNTIME)
+        return walk_step_by_runtime(walk, unwinder);
     return unwinder_step(unwinder, rule, walk->frame.saves);
 }
 

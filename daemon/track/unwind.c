@@ -35,10 +35,22 @@ void unwinder_init(Unwinder *unwinder, const EventSample *sample) {
         unwinder->known &= ~(1U << arch->stack_pointer);
 }
 
+bool unwinder_read_others(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
+    for (size_t i = 0; i < ELEMENTSOF(unwinder->others); i++) {
+        const StackCopy *copy = &unwinder->others[i];
+        uint64_t offset = address - copy->address;
+        if (offset < copy->size && copy->size - offset >= sizeof(*ret)) {
+            memcpy(ret, copy->bytes + offset, sizeof(*ret));
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Runtimes end a stack so, but a page that was not copied reads as null too. */
 bool unwinder_stop_at_null(Unwinder *unwinder) {
-    return unwinder_stop(unwinder,
-                         unwinder->sample->flags & SAMPLE_HOLES ? STACK_CUT_COPY : STACK_COMPLETE);
+    bool may_be_hole = unwinder->sample->flags & SAMPLE_HOLES || unwinder->others[0].size > 0;
+    return unwinder_stop(unwinder, may_be_hole ? STACK_CUT_COPY : STACK_COMPLETE);
 }
 
 static bool find_cfa(Unwinder *unwinder, const TableRule *rule, uint64_t *ret) {

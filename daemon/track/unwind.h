@@ -7,6 +7,12 @@
 #include "base/event.h"
 #include "base/row.h"
 
+typedef struct StackCopy {
+    uint64_t address;
+    const uint8_t *bytes;
+    size_t size;
+} StackCopy;
+
 typedef struct Unwinder {
     const Arch *arch;
     const EventSample *sample;
@@ -14,6 +20,11 @@ typedef struct Unwinder {
     uint32_t known; /* a mask of registers */
     bool returns;   /* the program counter is past a call, rather than at an instruction */
     StackEnd end;   /* why the last step failed */
+
+    /* For a runtime that switches stacks. */
+    StackCopy others[2];
+    uint64_t switched_at; /* the stack pointer at which the walk last left the thread's own stack */
+    bool dispatched;      /* it has passed code that picks what the thread is to run next */
 } Unwinder;
 
 static inline const Arch *arch_of_sample(const EventSample *sample) {
@@ -45,11 +56,13 @@ static inline bool unwinder_knows(const Unwinder *unwinder, unsigned number) {
     return unwinder->known >> number & 1;
 }
 
+bool unwinder_read_others(const Unwinder *unwinder, uint64_t address, uint64_t *ret);
+
 static inline bool unwinder_read(const Unwinder *unwinder, uint64_t address, uint64_t *ret) {
     const EventSample *sample = unwinder->sample;
     uint64_t offset = address - sample->copy_address;
     if (offset >= sample->user_size || sample->user_size - offset < unwinder->arch->word_size)
-        return false;
+        return unwinder_read_others(unwinder, address, ret);
 
     const uint8_t *at = (const uint8_t *)sample->user + offset;
     if (unwinder->arch->word_size == 8) {

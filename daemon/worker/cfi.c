@@ -166,14 +166,13 @@ static Cursor find_eh_frame(const Image *image, uint64_t *ret_address) {
     return header.failed ? (Cursor){0} : image_at(image, *ret_address);
 }
 
-Cfi cfi_read(const Image *image, const Image *debug, Range code) {
+Cfi cfi_read(const Image *image, const Image *debug, Range code, bool with_debug_frame) {
     Cfi cfi = {0};
     Reader reader = {.cfi = &cfi, .image = image, .code = code, .eh_frame = true};
     Cursor eh_frame = find_eh_frame(image, &reader.address);
     read_section(reader, eh_frame);
 
-    /* Go's .debug_frame leaves out the frame pointer, and where the runtime switches stacks. */
-    if (image_is_go(image))
+    if (!with_debug_frame)
         return cfi;
     reader.eh_frame = false;
     read_section(reader, image_section_data(image, ".debug_frame"));

@@ -27,5 +27,5 @@ typedef struct Cfi {
 
 /* From .eh_frame and, for what that leaves out, .debug_frame. Entries that are broken or outside
  * @code are skipped. @debug may be NULL. */
-Cfi cfi_read(const Image *image, const Image *debug, Range code);
+Cfi cfi_read(const Image *image, const Image *debug, Range code, bool with_debug_frame);
 void cfi_clear(Cfi *cfi);

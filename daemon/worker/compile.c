@@ -95,16 +95,16 @@ static void draft_add_code(Draft *draft, const Image *image, const Image *debug,
         draft->header.flags |= TABLE_HAS_SYMTAB;
     plt_add_functions(&functions, image, arch);
 
-    _cleanup_(cfi_clear) Cfi cfi = cfi_read(image, debug, draft->code);
+    const RuntimeReader *reader = runtime_in(image);
+    _cleanup_(cfi_clear) Cfi cfi = cfi_read(image, debug, draft->code, !reader->shuns_debug_frame);
     ARRAY_RESERVE(draft->rows.addresses, cfi.fdes.n * ROWS_PER_FUNCTION);
     ARRAY_RESERVE(draft->rows.rules, cfi.fdes.n * ROWS_PER_FUNCTION);
     rows_append(&draft->rows, draft->code.start, RULE_GAP);
     interpret_cfi(&cfi, image, &draft->rules, &draft->rows);
-    const RuntimeReader *reader = runtime_in(image);
-    RuntimeCode code = {image, &functions, &draft->rules, &draft->rows};
+    RuntimeCode code = {image, &functions, &draft->rules, &draft->rows, RULE_GAP};
     if (reader->add_code)
         reader->add_code(&code);
-    gaps_fill(image, &functions, &draft->rules, &draft->rows);
+    gaps_fill(image, &functions, &draft->rules, &draft->rows, code.fallback);
 
     functions_fill_from_cfi(&functions, &cfi);
     draft_add_functions(draft, &functions);

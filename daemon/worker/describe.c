@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "base/text.h"
+#include "worker/runtime.h"
 
 #define SET_TEXT(field, text) (void)snprintf(field, sizeof(field), "%s", text)
 
@@ -29,6 +30,11 @@ int describe_image(const Image *image, int out_fd, Error *error) {
         description.code_hash = hash_code(image);
     if (!*image->build_id && description.flags != 0)
         description.crc = image_crc(image);
+
+    const RuntimeReader *reader = runtime_in(image);
+    _cleanup_free_ void *own_lines = reader->open_lines ? reader->open_lines(image) : NULL;
+    if (own_lines)
+        description.flags |= TABLE_HAS_OWN_LINES;
 
     _cleanup_array_ Buffer hex = {0};
     Cursor alt = image_section_data(image, ".gnu_debugaltlink");

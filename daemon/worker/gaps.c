@@ -183,26 +183,15 @@ static bool keeps_frame_pointers(const Flow *flow, Range region) {
     return signs_are_clear(signs, n_windows, PROLOGUES_MIN);
 }
 
-static void add_framed_regions(Gaps *gaps, Range gap, bool go) {
+static void add_framed_regions(Gaps *gaps, Range gap, bool on_trust) {
     while (gap.start < gap.end) {
         bool last = gap.end - gap.start < 2 * REGION_SIZE;
         Range region = {gap.start, last ? gap.end : gap.start + REGION_SIZE};
         if (region.end - region.start >= WINDOW_SIZE &&
-            (go || keeps_frame_pointers(&gaps->flow, region)))
+            (on_trust || keeps_frame_pointers(&gaps->flow, region)))
             ARRAY_PUSH(gaps->framed, (Span){region, gaps->frame_pointer});
         gap.start = region.end;
     }
-}
-
-/* Where Go's stacks begin: a goroutine's, a thread's and the process's. */
-static bool is_go_root(const char *symbol) {
-    static const char *const roots[] = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go"};
-    for (size_t i = 0; i < ELEMENTSOF(roots); i++) {
-        const char *rest = startswith(symbol, roots[i]);
-        if (rest && (streq(rest, "") || streq(rest, ".abi0")))
-            return true;
-    }
-    return false;
 }
 
 static bool is_framed(const Gaps *gaps, size_t n_regions, uint64_t address) {
@@ -213,10 +202,6 @@ static bool is_framed(const Gaps *gaps, size_t n_regions, uint64_t address) {
 static void add_function(Gaps *gaps, const Function *function, bool framed) {
     Flow *flow = &gaps->flow;
     Range range = function->range;
-    if (is_go_root(function->symbol)) {
-        ARRAY_PUSH(flow->spans, (Span){range, gaps->outermost});
-        return;
-    }
     /* Among framed code are pieces that run in another's frame, like V8's bytecode handlers. */
     bool derived =
         flow_derive(flow, range.start, range, FLOW_EXACT_BOUNDS | (framed ? FLOW_MUST_RETURN : 0));
@@ -264,14 +249,13 @@ static void add_callees(Gaps *gaps) {
     }
 }
 
-void gaps_fill(const Image *image, const Functions *functions, Rules *rules, Rows *rows) {
-    bool go = image_is_go(image);
-    Rule framed = {.rule = {TABLE_CFA_FRAME_POINTER, .flags = go ? TABLE_RULE_GO : 0}};
+void gaps_fill(const Image *image, const Functions *functions, Rules *rules, Rows *rows,
+               uint16_t fallback) {
     Gaps gaps = {
         .flow = {image, image_arch(image), rules, .budget = FLOW_BUDGET},
         .functions = functions,
         .outermost = rules_intern_kind(rules, TABLE_CFA_OUTERMOST),
-        .frame_pointer = rules_intern(rules, &framed),
+        .frame_pointer = fallback ?: rules_intern_kind(rules, TABLE_CFA_FRAME_POINTER),
     };
     gaps_collect(&gaps, rows);
 
@@ -279,7 +263,7 @@ void gaps_fill(const Image *image, const Functions *functions, Rules *rules, Row
     Range code = image_code_sections(image);
     ARRAY_FOREACH(gap, gaps.gaps) {
         add_clone_tail(&gaps, gap);
-        add_framed_regions(&gaps, range_intersect(gap->range, code), go);
+        add_framed_regions(&gaps, range_intersect(gap->range, code), fallback != RULE_GAP);
     }
     Range sections[PLT_SECTIONS_MAX];
     for (size_t i = 0, n = plt_sections(image, sections); i < n; i++)

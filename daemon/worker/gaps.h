@@ -5,4 +5,6 @@
 #include "worker/rows.h"
 
 /* Replaces RULE_GAP in @rows wherever the code itself shows how to unwind it. */
-void gaps_fill(const Image *image, const Functions *functions, Rules *rules, Rows *rows);
+/* @fallback, unless it is RULE_GAP, is taken on trust where no exact rule is found. */
+void gaps_fill(const Image *image, const Functions *functions, Rules *rules, Rows *rows,
+               uint16_t fallback);

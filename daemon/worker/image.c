@@ -195,9 +195,3 @@ bool image_is_debug_file_of(const Image *debug, const Image *image) {
     uint32_t crc = 0;
     return *image_debug_link(image, &crc) && crc == image_crc(debug);
 }
-
-bool image_is_go(const Image *image) {
-    Section section;
-    return image_section(image, ".go.buildinfo", &section) ||
-           image_section(image, ".gopclntab", &section);
-}

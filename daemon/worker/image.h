@@ -50,7 +50,6 @@ Range image_code_sections(const Image *image);
 /* Decompressed if need be; empty if there is no such section. */
 Cursor image_section_data(const Image *image, const char *name);
 
-bool image_is_go(const Image *image);
 uint32_t image_flags(const Image *image); /* TABLE_HAS_* */
 /* The name of the separate debug file, or "". */
 const char *image_debug_link(const Image *image, uint32_t *ret_crc);

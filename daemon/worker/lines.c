@@ -12,6 +12,7 @@
 #include "worker/functions.h"
 #include "worker/names.h"
 #include "worker/places.h"
+#include "worker/runtime.h"
 
 /* Templates nest inlined calls and blocks about a hundred deep. */
 #define NESTING_MAX 1024
@@ -81,6 +82,13 @@ static uint32_t add_function_name(Resolver *resolver, const char *symbol) {
     uint32_t offset = (uint32_t)map_get(&resolver->known, (uintptr_t)symbol);
     if (offset == 0 && (offset = names_add_symbol(&resolver->strings, symbol, "")) > 0)
         map_put(&resolver->known, (uintptr_t)symbol, offset);
+    return offset;
+}
+
+static uint32_t add_path(Resolver *resolver, const char *path) {
+    uint32_t offset = (uint32_t)map_get(&resolver->known, (uintptr_t)path);
+    if (offset == 0 && (offset = names_add(&resolver->strings, path)) > 0)
+        map_put(&resolver->known, (uintptr_t)path, offset);
     return offset;
 }
 
@@ -209,6 +217,24 @@ static void resolve_unit(Resolver *resolver, Dwarf_Die *unit, Cursor debug_line)
         add_lines(resolver, *index);
 }
 
+/* The runtime's table counts as a unit, and goes before those of DWARF. */
+static void resolve_by_runtime(Resolver *resolver, const Image *image) {
+    const RuntimeReader *reader = runtime_in(image);
+    _cleanup_free_ void *table = reader->open_lines ? reader->open_lines(image) : NULL;
+    _cleanup_array_ SourceLines found = {0};
+    resolver->unit++;
+    for (size_t i = 0; table && i < resolver->places.n; i++) {
+        found.n = 0;
+        reader->find_lines(table, resolver->places.items[i].address, &found);
+        if (found.n > 0)
+            resolver->places.items[i].unit = resolver->unit;
+        ARRAY_FOREACH(line, found)
+            ARRAY_PUSH(resolver->lines,
+                       (WorkerLine){(uint32_t)i, add_function_name(resolver, line->function),
+                                    add_path(resolver, line->file), line->line});
+    }
+}
+
 static int read_request(int fd, Places *places, Error *error) {
     uint64_t block[512];
     ssize_t size = 0;
@@ -246,7 +272,10 @@ int lines_answer_names(const Image *image, int request_fd, int out_fd, Error *er
     _cleanup_(resolver_clear) Resolver resolver = {.strings = names_new()};
     functions_from_symbols(&resolver.functions, image, NULL);
     int r = read_request(request_fd, &resolver.places, error);
-    return r < 0 ? r : resolver_finish(&resolver, out_fd, error);
+    if (r < 0)
+        return r;
+    resolve_by_runtime(&resolver, image);
+    return resolver_finish(&resolver, out_fd, error);
 }
 
 int lines_answer(const Image *image, const Image *alt, int request_fd, int out_fd, Error *error) {
@@ -271,6 +300,7 @@ int lines_answer(const Image *image, const Image *alt, int request_fd, int out_f
     if (debug_line.left == 0)
         return error_set(error, -ENOEXEC, "the line table is missing, or compressed with zstd");
 
+    resolve_by_runtime(&resolver, image);
     Dwarf_Die die;
     int status = 0;
     for (Dwarf_CU *unit = NULL;

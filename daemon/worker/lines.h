@@ -5,5 +5,5 @@
 
 /* @alt is the file that dwz made @image depend on, or NULL. */
 int lines_answer(const Image *image, const Image *alt, int request_fd, int out_fd, Error *error);
-/* From the symbol table alone. */
+/* Without DWARF: from the symbol table, and from the table of the file's runtime. */
 int lines_answer_names(const Image *image, int request_fd, int out_fd, Error *error);

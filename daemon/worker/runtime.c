@@ -1,6 +1,7 @@
 #include "worker/runtime.h"
 
-static const RuntimeReader *const READERS[] = {&python_reader, &jitdump_reader, &perf_map_reader};
+static const RuntimeReader *const READERS[] = {&go_reader, &python_reader, &jitdump_reader,
+                                               &perf_map_reader};
 
 const RuntimeReader *runtime_in(const Image *image) {
     static const RuntimeReader none;

@@ -9,7 +9,7 @@
 #include <stdint.h>
 
 #define TABLE_MAGIC UINT32_C(0x62617470) /* "ptab" */
-#define TABLE_VERSION 4
+#define TABLE_VERSION 5
 
 /* x86-64 has 16 general registers and a column for the return address. */
 #define TABLE_REGISTER_COUNT 17
@@ -21,8 +21,9 @@ typedef struct TableArray {
 } TableArray;
 
 enum {
-    TABLE_HAS_SYMTAB = 1 << 0, /* names come from a full symbol table, not from .dynsym alone */
-    TABLE_HAS_DWARF = 1 << 1,  /* the file itself has line information */
+    TABLE_HAS_SYMTAB = 1 << 0,    /* names come from a full symbol table, not from .dynsym alone */
+    TABLE_HAS_DWARF = 1 << 1,     /* the file itself has line information */
+    TABLE_HAS_OWN_LINES = 1 << 2, /* its runtime has; only a description says so */
 };
 
 /* An interpreter's loop, and the part of it that the compiler has moved away. */
@@ -74,7 +75,6 @@ typedef enum TableCfa {
 enum {
     TABLE_RULE_SIGNAL = 1 << 0, /* the caller was interrupted: its pc is no return address */
     TABLE_RULE_CLONE = 1 << 1,  /* if register 0 holds 0, this is a new thread, with no caller */
-    TABLE_RULE_GO = 1 << 2, /* frame pointers are taken on trust, and a null one ends the stack */
 };
 
 typedef struct TableRule {

@@ -6,7 +6,7 @@
  *   describe   FILE                 a WorkerDescription
  *   lines      FILE REQUEST [ALT]   WorkerLines; FILE is the one with the debug information, and
  *                                   REQUEST an array of uint64_t virtual addresses, ascending
- *   names      FILE REQUEST         the same from the symbol table alone: functions, and no lines
+ *   names      FILE REQUEST         the same without DWARF: from the symbols and a runtime's table
  *   jitdump    FILE REQUEST         WorkerJitNames; REQUEST is an array of WorkerJitPlace
  *   perf-map   FILE REQUEST         the same
  */
