@@ -42,18 +42,23 @@ static void add_calls(CallWalk *walk) {
     const uint32_t *frames = walk->profile->stack_frames.items + walk->stack->first;
     ARRAY_RESERVE(walk->ends, left);
     ARRAY_RESERVE(walk->calls, left);
+    size_t n = walk->calls.n;
+    uint32_t *end = walk->ends.items + walk->ends.n;
+    walk->ends.n += left;
     while (left-- > 0) {
         uint32_t sole = walk->sole_calls[frames[left]];
         if (sole != PROFILE_NONE)
-            walk->calls.items[walk->calls.n++] = sole;
+            walk->calls.items[n++] = sole;
         else {
             const ProfileFrame *frame = &walk->profile->frames.items[frames[left]];
+            walk->calls.n = n;
             ARRAY_RESERVE(walk->calls, frame->n_lines + left);
             for (uint32_t line = frame->n_lines; line-- > 0;)
-                walk->calls.items[walk->calls.n++] = call_of(walk, frame->first_line + line);
+                walk->calls.items[n++] = call_of(walk, frame->first_line + line);
         }
-        walk->ends.items[walk->ends.n++] = walk->calls.n;
+        *end++ = n;
     }
+    walk->calls.n = n;
 }
 
 size_t call_walk_to(CallWalk *walk, uint32_t stack) {

@@ -297,6 +297,7 @@ static void write_piece(Trace *trace, const TimelinePiece *piece) {
         while (last->next != PROFILE_NONE && timeline->pieces.items[last->next].shared > depth)
             last = &timeline->pieces.items[last->next];
         trace->ends_us.items[depth] = last->end_us;
+        prefetch(trace->heads.items[calls->items[depth]].items);
     }
 
     static const char duration_key[] = ",\"dur\":";

@@ -113,9 +113,15 @@ static int compare_rows(const void *left, const void *right) {
 
 static Rows count_rows(const Profile *profile) {
     _cleanup_free_ uint32_t *objects = xcalloc(profile->frames.n, sizeof(*objects));
-    for (size_t i = 0; i < profile->frames.n; i++)
-        objects[i] =
-            profile->frames.items[i].named ? PROFILE_NONE : profile->frames.items[i].object;
+    bool all_named = true;
+    for (size_t i = 0; i < profile->frames.n; i++) {
+        const ProfileFrame *frame = &profile->frames.items[i];
+        objects[i] = frame->named ? PROFILE_NONE : frame->object;
+        all_named &= frame->named;
+    }
+    if (all_named)
+        return (Rows){0};
+
     Tally tally = {.profile = profile, .objects = objects};
     for (size_t i = 0; i < profile->samples.n; i++) {
         prefetch_samples(profile, i);

@@ -16,6 +16,9 @@ uint32_t profile_intern_frame(Profile *profile, ProfileFrame frame, const Profil
 /* @frames are innermost first. */
 uint32_t profile_intern_stack(Profile *profile, const uint32_t *frames, uint32_t depth,
                               StackEnd end);
+/* A hint that the stack will soon be interned, so that waits for memory can overlap. */
+void profile_expect_stack(const Profile *profile, const uint32_t *frames, uint32_t depth,
+                          StackEnd end);
 uint32_t profile_intern_context(Profile *profile, ProfileContext context);
 
 /* Its id must be unique. Its @parent is set by profile_finish(). */

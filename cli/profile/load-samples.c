@@ -188,9 +188,46 @@ static bool stack_passes(const Selection *selection, StackFilter *filter,
     return selection->stacks.n == 0;
 }
 
+/* Stacks are taken through each step several at a time, so that their waits for memory overlap. */
+#define BATCH_STACKS 32
+
+typedef struct StackBatch {
+    uint32_t numbers[BATCH_STACKS];
+    ProfileStack stacks[BATCH_STACKS];
+    size_t n;
+    ARRAY(uint32_t) frames; /* the file's ids, until batch_intern() */
+} StackBatch;
+
+static void batch_add(StackBatch *batch, uint32_t number, const StoredStack *stack) {
+    batch->numbers[batch->n] = number;
+    batch->stacks[batch->n++] = (ProfileStack){batch->frames.n, stack->depth, stack->end};
+    ARRAY_RESERVE(batch->frames, stack->depth);
+    if (stack->depth > 0)
+        memcpy(batch->frames.items + batch->frames.n, stack->frames,
+               stack->depth * sizeof(*stack->frames));
+    batch->frames.n += stack->depth;
+}
+
+static void batch_intern(StackBatch *batch, SegmentLoad *segment) {
+    Profile *profile = segment->load->profile;
+    Catalog *catalog = &segment->load->catalog;
+    uint32_t *frames = batch->frames.items;
+    for (size_t i = 0; i < batch->frames.n; i++)
+        frames[i] = catalog_frame(catalog, frames[i]);
+    for (const ProfileStack *stack = batch->stacks; stack < batch->stacks + batch->n; stack++)
+        profile_expect_stack(profile, frames + stack->first, stack->depth, stack->end);
+    for (size_t i = 0; i < batch->n; i++) {
+        const ProfileStack *stack = &batch->stacks[i];
+        segment->stacks[batch->numbers[i]] =
+            SLOT_INDEX +
+            profile_intern_stack(profile, frames + stack->first, stack->depth, stack->end);
+    }
+    batch->n = batch->frames.n = 0;
+}
+
 static void load_stacks(SegmentLoad *segment) {
     Load *load = segment->load;
-    uint32_t frames[STACK_DEPTH_MAX];
+    StackBatch batch = {0};
     for (size_t n = 1; n <= segment->size.stacks; n++) {
         if (segment->stacks[n] != SLOT_WANTED)
             continue;
@@ -202,11 +239,12 @@ static void load_stacks(SegmentLoad *segment) {
         }
         if (load->selection->without_stacks)
             stack.depth = 0;
-        for (uint32_t i = 0; i < stack.depth; i++)
-            frames[i] = catalog_frame(&load->catalog, stack.frames[i]);
-        segment->stacks[n] =
-            SLOT_INDEX + profile_intern_stack(load->profile, frames, stack.depth, stack.end);
+        batch_add(&batch, n, &stack);
+        if (batch.n == BATCH_STACKS)
+            batch_intern(&batch, segment);
     }
+    batch_intern(&batch, segment);
+    ARRAY_FREE(batch.frames);
 }
 
 static void count_sample(Load *load, const ProfileSample *sample) {

@@ -2,6 +2,7 @@
  */
 #include "profile/order.h"
 
+#include "profile/prefetch.h"
 #include "profile/sort.h"
 
 /* Puts @n items in the @order that a sort gave, which it frees. Returns the new index of each. */
@@ -13,8 +14,10 @@ static uint32_t *rearrange(void *items, size_t n, size_t item_size, uint32_t *or
         moves |= order[i] != i;
     }
     _cleanup_free_ char *before = moves ? xmemdup(items, n * item_size) : NULL;
-    for (size_t i = 0; moves && i < n; i++)
+    for (size_t i = 0; moves && i < n; i++) {
+        prefetch(before + order[MIN(i + 4 * PREFETCH_STEPS, n - 1)] * item_size);
         memcpy((char *)items + i * item_size, before + order[i] * item_size, item_size);
+    }
     free(order);
     return moved;
 }
@@ -100,11 +103,25 @@ static bool stack_key(const void *userdata, uint32_t index, uint32_t level, uint
     return left >= keys->frames_per_word;
 }
 
+static void stack_ahead(const void *userdata, uint32_t near, uint32_t far, uint32_t level) {
+    const StackKeys *keys = userdata;
+    if (level == 0)
+        return;
+    const ProfileStack *stacks = keys->profile->stacks.items;
+    prefetch(&stacks[far]);
+    uint32_t left = stacks[near].depth - (level - 1) * keys->frames_per_word;
+    if (left == 0)
+        return;
+    const uint32_t *end = keys->profile->stack_frames.items + stacks[near].first + left;
+    prefetch(end - 1);
+    prefetch(end - MIN(left, keys->frames_per_word));
+}
+
 static void order_stacks(Profile *profile) {
     unsigned frame_bits = 64 - __builtin_clzll(profile->frames.n | 1);
     StackKeys keys = {profile, frame_bits, 64 / frame_bits};
-    _cleanup_free_ uint32_t *moved =
-        REARRANGE(profile->stacks, sort_by_keys(profile->stacks.n, stack_key, &keys));
+    _cleanup_free_ uint32_t *moved = REARRANGE(
+        profile->stacks, sort_by_distant_keys(profile->stacks.n, stack_key, stack_ahead, &keys));
     ARRAY_FOREACH(sample, profile->samples)
         sample->stack = moved[sample->stack];
 }

@@ -5,13 +5,22 @@
 #include "profile/profile.h"
 
 #define PREFETCH_STEPS ((size_t)8)
+#define CACHE_LINE_BYTES 64
+
+/* GCC takes a function that only prefetches for one without effect, and drops the calls to it. */
+static inline void prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
 
 static inline void prefetch_frames(const Profile *profile, size_t stack) {
     if (stack >= profile->stacks.n || profile->stacks.items[stack].depth == 0)
         return;
     const ProfileStack *ahead = &profile->stacks.items[stack];
-    __builtin_prefetch(&profile->stack_frames.items[ahead->first]);
-    __builtin_prefetch(&profile->stack_frames.items[ahead->first + ahead->depth - 1]);
+    const uint32_t *frames = profile->stack_frames.items + ahead->first;
+    for (size_t i = 0; i < ahead->depth; i += CACHE_LINE_BYTES / sizeof(*frames))
+        prefetch(&frames[i]);
+    prefetch(&frames[ahead->depth - 1]);
 }
 
 /* For a loop that is at @sample. */
@@ -19,6 +28,6 @@ static inline void prefetch_samples(const Profile *profile, size_t sample) {
     if (sample + 2 * PREFETCH_STEPS >= profile->samples.n)
         return;
     const ProfileSample *ahead = &profile->samples.items[sample + PREFETCH_STEPS];
-    __builtin_prefetch(&profile->stacks.items[ahead[PREFETCH_STEPS].stack]);
+    prefetch(&profile->stacks.items[ahead[PREFETCH_STEPS].stack]);
     prefetch_frames(profile, ahead->stack);
 }

@@ -1,6 +1,4 @@
-/* Interning: each kind of thing has a map from a hash of its contents to its index. A hit is
- * confirmed by comparing contents, and on a mismatch the next key is tried, so that a collision
- * costs time but never merges two things. */
+/* Interning: each kind of thing has an index by a hash of its contents. */
 #include "profile/profile.h"
 
 #include <inttypes.h>
@@ -9,30 +7,15 @@
 
 #include "base/map.h"
 #include "profile/build.h"
+#include "profile/hash-index.h"
 #include "profile/jit-name.h"
 #include "profile/order.h"
 
 struct ProfileIndex {
     uint64_t seed;
-    Map strings, objects, frames, stacks, contexts;
+    HashIndex strings, objects, frames, stacks, contexts;
     Map placeholders; /* from an object and a function's start to its name */
 };
-
-/* Yields the index of the thing for which @equal holds, an expression of `at`. If there is none,
- * it notes @next as that index and yields it, and the caller must then append the thing. */
-#define INTERN(map, hash, next, equal)                                                             \
-    ({                                                                                             \
-        uint32_t at;                                                                               \
-        for (uint64_t key_ = (hash);; key_++) {                                                    \
-            uint64_t found_ = map_get(map, key_);                                                  \
-            at = found_ == 0 ? (next) : found_ - 1;                                                \
-            if (found_ == 0)                                                                       \
-                map_put(map, key_, (uint64_t)at + 1);                                              \
-            if (found_ == 0 || (equal))                                                            \
-                break;                                                                             \
-        }                                                                                          \
-        at;                                                                                        \
-    })
 
 uint64_t profile_hash(const Profile *profile, const void *data, size_t size) {
     return XXH3_64bits_withSeed(data, size, profile->index->seed);
@@ -50,10 +33,10 @@ Profile *profile_new(void) {
 
 /* All but the strings, which alone keep their indexes in a finished profile. */
 static void index_forget(struct ProfileIndex *index) {
-    map_clear(&index->objects);
-    map_clear(&index->frames);
-    map_clear(&index->stacks);
-    map_clear(&index->contexts);
+    hash_index_clear(&index->objects);
+    hash_index_clear(&index->frames);
+    hash_index_clear(&index->stacks);
+    hash_index_clear(&index->contexts);
     map_clear(&index->placeholders);
 }
 
@@ -76,7 +59,7 @@ void profile_free(Profile *profile) {
     free(profile->blocks.items);
     free(profile->comments.items);
     free(profile->inclusive.items);
-    map_clear(&profile->index->strings);
+    hash_index_clear(&profile->index->strings);
     index_forget(profile->index);
     free(profile->index);
     free(profile);
@@ -181,10 +164,20 @@ static bool stack_equal(const Profile *profile, uint32_t index, const uint32_t *
                                  depth * sizeof(*frames)) == 0);
 }
 
+static uint32_t stack_hash(const Profile *profile, const uint32_t *frames, uint32_t depth,
+                           StackEnd end) {
+    return profile_hash(profile, frames, depth * sizeof(*frames)) + end;
+}
+
+void profile_expect_stack(const Profile *profile, const uint32_t *frames, uint32_t depth,
+                          StackEnd end) {
+    hash_index_prefetch(&profile->index->stacks, stack_hash(profile, frames, depth, end));
+}
+
 uint32_t profile_intern_stack(Profile *profile, const uint32_t *frames, uint32_t depth,
                               StackEnd end) {
     size_t size = depth * sizeof(*frames);
-    uint32_t index = INTERN(&profile->index->stacks, profile_hash(profile, frames, size) + end,
+    uint32_t index = INTERN(&profile->index->stacks, stack_hash(profile, frames, depth, end),
                             profile->stacks.n, stack_equal(profile, at, frames, depth, end));
     if (index < profile->stacks.n)
         return index;

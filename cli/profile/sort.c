@@ -8,6 +8,8 @@
 #define DIGITS (1 << DIGIT_BITS)
 /* Up to here, inserting is quicker than counting digits. */
 #define INSERTION_MAX 48
+/* Reading this many keys takes about as long as one wait for memory. */
+#define AHEAD_STEPS ((ptrdiff_t)16)
 
 typedef struct Entry {
     uint64_t word;
@@ -23,14 +25,19 @@ typedef struct Group {
 
 typedef struct Sorter {
     SortKey key;
+    SortAhead ahead; /* or NULL */
     const void *userdata;
     Entry *spare;
     ARRAY(Group) pending;
 } Sorter;
 
 static void read_words(Sorter *sorter, Group group) {
-    for (Entry *entry = group.entries; entry < group.entries + group.n; entry++)
+    for (Entry *entry = group.entries, *end = entry + group.n; entry < end; entry++) {
+        if (sorter->ahead && end - entry > 2 * AHEAD_STEPS)
+            sorter->ahead(sorter->userdata, entry[AHEAD_STEPS].index, entry[2 * AHEAD_STEPS].index,
+                          group.level);
         entry->has_more = sorter->key(sorter->userdata, entry->index, group.level, &entry->word);
+    }
     ARRAY_PUSH(sorter->pending, group);
 }
 
@@ -87,11 +94,16 @@ static void sort_group(Sorter *sorter, Group group) {
 }
 
 uint32_t *sort_by_keys(size_t n, SortKey key, const void *userdata) {
+    return sort_by_distant_keys(n, key, NULL, userdata);
+}
+
+uint32_t *sort_by_distant_keys(size_t n, SortKey key, SortAhead ahead, const void *userdata) {
     _cleanup_free_ Entry *entries = xcalloc(n, sizeof(*entries));
     for (size_t i = 0; i < n; i++)
         entries[i].index = i;
 
-    Sorter sorter = {.key = key, .userdata = userdata, .spare = xcalloc(n, sizeof(Entry))};
+    Sorter sorter = {
+        .key = key, .ahead = ahead, .userdata = userdata, .spare = xcalloc(n, sizeof(Entry))};
     read_words(&sorter, (Group){entries, n, 0});
     while (sorter.pending.n > 0)
         sort_group(&sorter, sorter.pending.items[--sorter.pending.n]);

@@ -10,3 +10,9 @@ typedef bool (*SortKey)(const void *userdata, uint32_t index, uint32_t level, ui
 
 /* The indexes of @n things in the order of their keys. The caller frees it. */
 uint32_t *sort_by_keys(size_t n, SortKey key, const void *userdata);
+
+/* Prefetches for SortKey, in two steps: a thing comes by as @far, and later as @near. */
+typedef void (*SortAhead)(const void *userdata, uint32_t near, uint32_t far, uint32_t level);
+
+/* The same, for keys that lie behind a pointer. */
+uint32_t *sort_by_distant_keys(size_t n, SortKey key, SortAhead ahead, const void *userdata);
