@@ -268,6 +268,8 @@ int64_t profile_recorded_ns(const ProfileSource *source, ProfileSpan span) {
 ProfileTotals profile_totals(const Profile *profile) {
     ProfileTotals totals = {0};
     ARRAY_FOREACH(sample, profile->samples) {
+        if (profile->samples.items + profile->samples.n - sample > (ptrdiff_t)(4 * PREFETCH_STEPS))
+            prefetch(&profile->stacks.items[sample[4 * PREFETCH_STEPS].stack]);
         StackEnd end = profile->stacks.items[sample->stack].end;
         totals.samples += sample->count;
         totals.cpu_ns += profile_sample_ns(profile, sample);
