@@ -30,6 +30,23 @@ typedef struct GoG {
 #define GO_M_SIGNAL_OLD 80
 #define GO_SIGNAL_TO_GOROUTINE 112
 
+/* Too large for the 512 bytes of stack that a chain of calls has in all. */
+typedef struct GoScratch {
+    GoG user, system, signal;
+} GoScratch;
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, GoScratch);
+} go_scratch SEC(".maps");
+
+static __always_inline GoScratch *go_scratch_get(void) {
+    __u32 zero = 0;
+    return bpf_map_lookup_elem(&go_scratch, &zero);
+}
+
 /* Reads the g at @address. It is all zeroes unless it belongs to @m, if that is given. */
 __noinline int go_read_g(GoG *g, __u64 address, __u64 m) {
     if (!g)
@@ -54,35 +71,36 @@ static __always_inline int go_is_on(const GoG *g, __u64 sp) {
 
 /* Where @m has the signal stack's g, if it is an m. Else 0. */
 __noinline int go_check_m(__u64 m) {
-    GoG g = {0};
-    if (!may_be_pointer(m) || !go_read_g(&g, user_word(m), m))
+    GoScratch *scratch = go_scratch_get();
+    if (!scratch || !may_be_pointer(m) || !go_read_g(&scratch->system, user_word(m), m))
         return 0;
-    if (go_read_g(&g, user_word(m + GO_M_SIGNAL_NEW), m))
+    if (go_read_g(&scratch->system, user_word(m + GO_M_SIGNAL_NEW), m))
         return GO_M_SIGNAL_NEW;
-    return go_read_g(&g, user_word(m + GO_M_SIGNAL_OLD), m) ? GO_M_SIGNAL_OLD : 0;
+    return go_read_g(&scratch->system, user_word(m + GO_M_SIGNAL_OLD), m) ? GO_M_SIGNAL_OLD : 0;
 }
 
 __noinline int go_try_place(RuntimeState *state, RuntimeThread *thread, __u64 place) {
-    GoG g = {0};
-    if (!state || !thread || !go_read_g(&g, user_word(thread->pointer - 8 * place), 0) ||
-        !go_is_on(&g, thread->sp))
+    GoScratch *scratch = go_scratch_get();
+    if (!state || !thread || !scratch ||
+        !go_read_g(&scratch->user, user_word(thread->pointer - 8 * place), 0) ||
+        !go_is_on(&scratch->user, thread->sp))
         return 0;
     state->place = place;
-    state->version = go_check_m(g.m);
+    state->version = go_check_m(scratch->user.m);
     return state->version != 0;
 }
 
 __noinline int go_find(RuntimeState *state, RuntimeThread *thread) {
-    if (!thread || !may_be_pointer(thread->pointer))
+    GoScratch *scratch = go_scratch_get();
+    if (!thread || !scratch || !may_be_pointer(thread->pointer))
         return 0;
     if (go_try_place(state, thread, 1))
         return 1;
 
     /* To try every place would slow other programs down. Go also keeps g in a register, which shows
      * that it is worth it. Under C that has taken the register, chance finds the place in time. */
-    GoG g = {0};
-    if (!go_read_g(&g, go_register(offsetof(struct pt_regs, r14)), 0) || g.low >= g.high ||
-        !go_check_m(g.m))
+    if (!go_read_g(&scratch->user, go_register(offsetof(struct pt_regs, r14)), 0) ||
+        scratch->user.low >= scratch->user.high || !go_check_m(scratch->user.m))
         return go_try_place(state, thread, 2 + bpf_get_prandom_u32() % GO_PLACES_LIKELY);
 #pragma nounroll
     for (__u64 place = 2; place <= GO_PLACE_MAX; place++)
@@ -114,45 +132,46 @@ static __always_inline __u64 go_pthread_top(const RuntimeThread *thread, __u64 s
 }
 
 __noinline int go_note(RuntimeState *state, RuntimeThread *thread) {
-    GoG user = {0}, system = {0}, signal = {0};
-    if (!state || !thread)
+    GoScratch *scratch = go_scratch_get();
+    if (!state || !thread || !scratch)
         return 0;
+    GoG *user = &scratch->user, *system = &scratch->system, *signal = &scratch->signal;
     __u64 current = user_word(thread->pointer - 8 * state->place);
-    go_read_g(&user, current, 0);
-    __u64 m = user.m, sp = thread->sp;
-    if (!may_be_pointer(m) || !go_read_g(&system, user_word(m), m))
+    go_read_g(user, current, 0);
+    __u64 m = user->m, sp = thread->sp;
+    if (!may_be_pointer(m) || !go_read_g(system, user_word(m), m))
         return 0;
     __u64 goroutine = user_word(m + state->version + GO_SIGNAL_TO_GOROUTINE);
-    if (!go_read_g(&user, goroutine, m))
+    if (!go_read_g(user, goroutine, m))
         goroutine = 0;
-    notes_put(goroutine, user.low);
-    notes_put(user.high, user.saved_sp);
-    notes_put(user.saved_pc, system.saved_sp);
+    notes_put(goroutine, user->low);
+    notes_put(user->high, user->saved_sp);
+    notes_put(user->saved_pc, system->saved_sp);
 
     int has_libc = thread->pointer - m > GO_M_SIZE;
-    __u64 system_top = has_libc ? go_pthread_top(thread, system.saved_sp) : system.high;
-    if (go_is_on(&user, sp)) {
-        thread->stack_top = user.high;
+    __u64 system_top = has_libc ? go_pthread_top(thread, system->saved_sp) : system->high;
+    if (go_is_on(user, sp)) {
+        thread->stack_top = user->high;
         /* C may have called back. */
-        return has_libc ? go_copy(system.saved_sp, system_top) : 0;
+        return has_libc ? go_copy(system->saved_sp, system_top) : 0;
     }
 
-    __u64 from = user.high - at_most(user.high - user.low, GO_BLIND_SIZE);
-    go_read_g(&signal, user_word(m + state->version), m);
-    if (go_is_on(&signal, sp)) {
-        thread->stack_top = signal.high;
+    __u64 from = user->high - at_most(user->high - user->low, GO_BLIND_SIZE);
+    go_read_g(signal, user_word(m + state->version), m);
+    if (go_is_on(signal, sp)) {
+        thread->stack_top = signal->high;
         go_copy(system_top - GO_BLIND_SIZE, system_top);
-        return go_copy(from, user.high);
+        return go_copy(from, user->high);
     }
 
-    if (!has_libc && go_is_on(&system, sp))
-        thread->stack_top = system.high;
+    if (!has_libc && go_is_on(system, sp))
+        thread->stack_top = system->high;
     /* A call of the vDSO leaves g as it is, and the stack pointer in a register that it may save.
      */
     __u64 kept = go_register(offsetof(struct pt_regs, r12));
-    if (current == goroutine && kept >= user.low && kept < from)
+    if (current == goroutine && kept >= user->low && kept < from)
         from = kept;
-    if (current != goroutine && go_is_on(&user, user.saved_sp))
-        from = user.saved_sp;
-    return go_copy(from, user.high);
+    if (current != goroutine && go_is_on(user, user->saved_sp))
+        from = user->saved_sp;
+    return go_copy(from, user->high);
 }
