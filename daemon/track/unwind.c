@@ -4,6 +4,15 @@
 #include "track/unwind.h"
 
 #include <assert.h>
+#include <signal.h>
+
+/* The kernel's ucontext on x86-64. */
+#define CONTEXT_SIZE 304
+#define CONTEXT_SP 160
+#define CONTEXT_SEGMENTS 184
+#define USER_CODE_SEGMENT 0x33
+/* Further below its context than a handler gets with its arguments untouched. */
+#define HANDLER_FRAME_MAX 4096
 
 static_assert(TABLE_REGISTER_COUNT == REGISTER_COUNT, "tables and samples share register numbers");
 
@@ -20,6 +29,26 @@ static bool is_after_popping_return(const Unwinder *unwinder) {
            popped == unwinder->registers[arch->return_address];
 }
 
+/* To enter a handler, the kernel sets its arguments, then the program counter, then the stack
+ * pointer. In between, the handler would seem to have been called by the interrupted code's caller.
+ */
+static bool is_entering_handler(const Unwinder *unwinder) {
+    const unsigned rax = 0, rdx = 1, rsi = 4, rdi = 5;
+    const uint64_t *registers = unwinder->registers, context = registers[rdx];
+    return unwinder->sample->kernel_depth > 0 && registers[rsi] - context == CONTEXT_SIZE &&
+           registers[rax] == 0 && registers[rdi] < NSIG &&
+           context - registers[unwinder->arch->stack_pointer] > HANDLER_FRAME_MAX;
+}
+
+/* To leave one, it restores the stack pointer first, which then points to no context. */
+static bool lacks_signal_context(const Unwinder *unwinder, const TableRule *rule) {
+    uint64_t segments = 0, context = unwinder->registers[rule->cfa_register];
+    return rule->flags & TABLE_RULE_SIGNAL && rule->cfa == TABLE_CFA_INDIRECT &&
+           unwinder->arch == &arch_x86_64 && rule->cfa_offset == CONTEXT_SP &&
+           unwinder_read(unwinder, context + CONTEXT_SEGMENTS, &segments) &&
+           (uint16_t)segments != USER_CODE_SEGMENT;
+}
+
 void unwinder_init(Unwinder *unwinder, const EventSample *sample) {
     const Arch *arch = arch_of_sample(sample);
     *unwinder = (Unwinder){
@@ -31,7 +60,7 @@ void unwinder_init(Unwinder *unwinder, const EventSample *sample) {
     uint64_t mask = arch->word_size == 8 ? UINT64_MAX : UINT32_MAX;
     for (unsigned i = 0; i <= arch->return_address; i++)
         unwinder->registers[i] = sample->registers[arch->from_sample[i]] & mask;
-    if (arch == &arch_x86_32 && is_after_popping_return(unwinder))
+    if (arch == &arch_x86_32 ? is_after_popping_return(unwinder) : is_entering_handler(unwinder))
         unwinder->known &= ~(1U << arch->stack_pointer);
 }
 
@@ -54,7 +83,7 @@ bool unwinder_stop_at_null(Unwinder *unwinder) {
 }
 
 static bool find_cfa(Unwinder *unwinder, const TableRule *rule, uint64_t *ret) {
-    if (!unwinder_knows(unwinder, rule->cfa_register))
+    if (!unwinder_knows(unwinder, rule->cfa_register) || lacks_signal_context(unwinder, rule))
         return unwinder_stop(unwinder, STACK_CUT_NO_RULE);
     uint64_t cfa = unwinder->registers[rule->cfa_register] + rule->cfa_offset;
 
