@@ -16,7 +16,7 @@ typedef enum Role {
     ROLE_INTERRUPTS, /* its return address follows no call */
     ROLE_SIGRETURN,
     ROLE_CALLED_BY_C,
-    ROLE_DISPATCH,
+    ROLE_DISPATCH, /* it changes which goroutine is to run, or from where */
     ROLE_VFORK,
     ROLE_CLONE,
     ROLE_SYSTEM,
@@ -30,21 +30,14 @@ static Role role_of(const char *name) {
         const char *name;
         Role role;
     } in_runtime[] = {
-        {"asyncPreempt", ROLE_INTERRUPTS},
-        {"sigpanic", ROLE_INTERRUPTS},
-        {"sigpanic0", ROLE_INTERRUPTS},
-        {"sigtramp", ROLE_INTERRUPTS},
-        {"cgoSigtramp", ROLE_INTERRUPTS},
-        {"debugCallV2", ROLE_INTERRUPTS},
-        {"sigreturn", ROLE_SIGRETURN},
-        {"sigreturn__sigaction", ROLE_SIGRETURN},
-        {"execute", ROLE_DISPATCH},
-        {"coroswitch_m", ROLE_DISPATCH},
-        {"systemstack", ROLE_SYSTEM},
-        {"clone", ROLE_CLONE},
-        {"asmcgocall", ROLE_CGO},
-        {"cgocallback", ROLE_CALLBACK},
-        {"mcall", ROLE_YIELD},
+        {"asyncPreempt", ROLE_INTERRUPTS}, {"sigpanic", ROLE_INTERRUPTS},
+        {"sigpanic0", ROLE_INTERRUPTS},    {"sigtramp", ROLE_INTERRUPTS},
+        {"cgoSigtramp", ROLE_INTERRUPTS},  {"debugCallV2", ROLE_INTERRUPTS},
+        {"sigreturn", ROLE_SIGRETURN},     {"sigreturn__sigaction", ROLE_SIGRETURN},
+        {"execute", ROLE_DISPATCH},        {"coroswitch_m", ROLE_DISPATCH},
+        {"systemstack", ROLE_SYSTEM},      {"clone", ROLE_CLONE},
+        {"asmcgocall", ROLE_CGO},          {"cgocallback", ROLE_CALLBACK},
+        {"recovery", ROLE_DISPATCH},       {"mcall", ROLE_YIELD},
         {"morestack", ROLE_YIELD},
     };
     const char *rest = startswith(name, "runtime.");

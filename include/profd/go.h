@@ -25,7 +25,7 @@ typedef struct GoCopy {
  * from the stack pointer that the function had before it switched. Where is that pointer? */
 typedef enum GoStep {
     GO_STEP_REGISTER, /* in cfa_register */
-    GO_STEP_DISPATCH, /* likewise, and the current goroutine may not be the one that called */
+    GO_STEP_DISPATCH, /* likewise, and the goroutine may no longer say who called */
     GO_STEP_SYSTEM,   /* saved in the goroutine */
     GO_STEP_CGO,      /* in the frame, at the offset that the rest of cfa_addend gives */
     GO_STEP_CALLBACK, /* saved for the system stack */

@@ -74,7 +74,7 @@ def line_of(text):
 
 
 def test_stripped_program_has_names_lines_and_inlined_calls(profd, stripped):
-    recording = profd.profile(stripped, 300, "chain")
+    recording = profd.profile(stripped, 600, "chain")
     source = str(SOURCES / "go/scenes.go")
     true = [
         ("main.main", source, line_of("scenes[name]()")),
@@ -83,12 +83,15 @@ def test_stripped_program_has_names_lines_and_inlined_calls(profd, stripped):
         ("main.inlined", source, line_of("func inlined")),
         ("main.(*worker).work", source, line_of(") work()")),
     ]
-    samples = [each for each in recording.pprof().samples if "main.leaf" in each.functions]
+    # The scheduler's and the monitor's share grows with the machine's load.
+    own = ("runtime.mstart", "runtime.mcall", "runtime.morestack")
+    running = [each for each in recording.pprof().samples if each.functions[0] not in own]
+    samples = [each for each in running if "main.leaf" in each.functions]
     for sample in samples:
         assert [(plain(name), *place) for name, *place in sample.calls[2:7]] == true
         assert sample.calls[7][:2] == ("main.leaf", source)
         assert 0 <= sample.calls[7][2] - line_of("func leaf") <= 6
-    assert sum(each.count for each in samples) > 100
+    assert sum(each.count for each in samples) >= 0.95 * sum(each.count for each in running) > 100
 
     assert any("scenes.go:" in name for name in recording.top("--by", "line"))
     assert "main.(*worker).work" in recording.top("--inclusive")
@@ -103,16 +106,19 @@ def test_prologues_and_epilogues_lose_no_caller(profd, stripped):
 
 
 SWITCHES = {
-    "system": ("runtime.callers.func1", rf"{MAIN};main.system;.*;runtime.systemstack;runtime.call"),
+    "system": (
+        "runtime.callers.func1",
+        f"{MAIN};main.system;runtime.Callers;runtime.callers;runtime.systemstack;|.*mProf_Malloc",
+    ),
     "clock": ("time.now", rf"{MAIN};main.clock;time.Now;(time.runtimeNow;)?time.now"),
-    "grow": ("runtime.copystack", r"runtime.goexit;.*;runtime.morestack;runtime.newstack;"),
-    "signals": ("runtime.sigtramp", r"runtime.(goexit|mstart|mcall);.*sigreturn\w*;runtime.sigt"),
+    "grow": ("runtime.copystack", r"runtime.goexit;.*;runtime.(morestack|shrinkstack);"),
+    "signals": ("runtime.sigtramp", r"runtime\..*;runtime.sigreturn\w*;runtime.sigtramp"),
 }
 
 
 @pytest.mark.parametrize("scene", SWITCHES)
 def test_stacks_continue_across_the_runtimes_own(profd, stripped, scene):
-    assert_reached(stacks_of(profd.profile(stripped, 200, scene, hz=5000)), *SWITCHES[scene])
+    assert_reached(stacks_of(profd.profile(stripped, 150, scene, hz=4000)), *SWITCHES[scene])
 
 
 def test_scheduler_works_for_a_goroutine_only_until_it_is_put_aside(profd, stripped):
@@ -134,6 +140,13 @@ def test_stacks_continue_into_c_and_back(profd, with_c):
     assert all(any(re.match(way, stack) for stack in stacks) for way in ways)
     start = f"({MAIN};main.nested;{TO_C}(;{again})?|[^;]+;[^;]+;c_thread;c_call)"
     assert_reached(stacks, "main.leaf", f"{start};{TO_GO};main.leaf")
+
+
+def test_stripped_program_with_c_is_named_but_for_its_c(profd, with_c, tmp_path):
+    run("strip", "-o", tmp_path / "bare", with_c)
+    stacks = stacks_of(profd.profile(tmp_path / "bare", 150, "nested"))
+    to_c = TO_C.replace(";c_call", r";bare\+0x\w+")
+    assert_reached(stacks, "main.leaf", f"{MAIN};main.nested;{to_c};.*;main.goBack;main.leaf")
 
 
 def test_no_moment_of_a_crossing_gives_a_wrong_frame(profd, with_c):

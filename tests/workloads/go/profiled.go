@@ -7,19 +7,25 @@ import (
 )
 
 //go:noinline
-func most() { leaf(600000) }
+func most(n int) { leaf(6 * n) }
 
 //go:noinline
-func some() { (&worker{300000}).work() }
+func some(n int) { (&worker{3 * n}).work() }
 
 //go:noinline
-func least() { generic(&worker{100000}, "") }
+func least(n int) { generic(&worker{n}, "") }
 
+var random uint32 = 1
+
+// Rounds vary in length, so that they cannot fall in step with a profiler's timer.
+//
 //go:noinline
 func shares() {
-	most()
-	some()
-	least()
+	random = random*1664525 + 1013904223
+	n := int(random >> 14)
+	most(n)
+	some(n)
+	least(n)
 }
 
 func init() {
