@@ -119,6 +119,10 @@ static const char *step(Shortener *s, const char *at) {
         end = strchr(at, ']');
         return end ? end + 1 : NULL;
     }
+    if (startswith(at, "[go.shape.") && (end = strrchr(at, ']'))) { /* as Go's tracebacks do */
+        buffer_puts(s->out, "[...]");
+        return end + 1;
+    }
     if (startswith(at, "decltype (") && s->kept_open == 0)
         return skip_list(s->name, strchr(at, '('));
     if (startswith(at, "::<") && !startswith(at, "::<impl ")) /* Rust's f::<T> */

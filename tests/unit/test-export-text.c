@@ -72,7 +72,7 @@ static void names_lose_their_lists(_unused_ void **state) {
         {"core::mem::swap::<u8>", "core::mem::swap"},
         {"core::str::<impl str>::find", "core::str::<impl str>::find"},
         {"net/http.(*conn).serve", "net/http.(*conn).serve"},
-        {"main.f[go.shape.int].func1", "main.f[go.shape.int].func1"},
+        {"main.f[go.shape.func([]int) int].func1", "main.f[...].func1"},
         {"never<closed(", "never<closed("},
         {SKETCH_HOSTILE, SKETCH_HOSTILE},
         {"two words", "two words"},
