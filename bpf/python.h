@@ -225,7 +225,11 @@ __noinline int python_describe(PythonWalk *walk, __u32 slot) {
     put_note(note);
     int is_whole = notes_copy(name_at, note.name.size) != 0;
     is_whole &= notes_copy(file_at, note.file.size) != 0;
-    is_whole &= notes_copy(lines + BYTES_DATA, note.lines_size & ~PYTHON_LINES_CUT) != 0;
+    /* A frozen module's table may never have been paged in. Zeroes give no line, but in an lnotab.
+     */
+    if (!notes_copy(lines + BYTES_DATA, note.lines_size & ~PYTHON_LINES_CUT) &&
+        layout->lines == PYTHON_LINES_LNOTAB)
+        is_whole = 0;
     walk->last_file = is_whole ? file : 0;
     return is_whole;
 }
