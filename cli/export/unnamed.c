@@ -30,7 +30,6 @@ static const Runtime RUNTIMES[] = {
      "Run java with -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions "
      "-XX:+DumpPerfMapAtExit."},
     {".NET", {"dotnet", ".NET *"}, "Run .NET with DOTNET_PerfMapEnabled=1."},
-    {"Python", {"python*"}, "Run Python 3.12 or later with -X perf."},
     {NULL, {"*"}, "Have the runtime write a jitdump, or /tmp/perf-PID.map."},
 };
 

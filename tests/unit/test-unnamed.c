@@ -42,7 +42,6 @@ static void test_each_runtime_gets_its_flags(_unused_ void **state) {
         {"/usr/lib/chromium/chromium", "--js-flags="},
         {"/usr/lib/jvm/17/bin/java", "-XX:+DumpPerfMapAtExit"},
         {"/usr/bin/dotnet", "DOTNET_PerfMapEnabled=1"},
-        {"/usr/bin/python3.12", "-X perf"},
         {"/usr/bin/luajit", "/tmp/perf-PID.map"},
     };
     for (size_t i = 0; i < ELEMENTSOF(cases); i++) {
