@@ -108,7 +108,7 @@ def test_readme_lists_every_page():
 
 def constant_values(expression, definitions):
     """Several, if files have private constants of one name."""
-    expression = re.sub(r"U?INT64_C|(?<=\d)U\b", "", expression)
+    expression = re.sub(r"U?INT64_C|(?<=\d)UL?\b", "", expression)
     name = re.search(r"[A-Z][A-Z_]+", expression)
     if not name:
         return {eval(expression)}

@@ -15,7 +15,7 @@ static void assert_fair(int64_t period_ns, int64_t cycle_ns) {
         int hits = 0;
         for (int i = 0; i < SAMPLES; i++)
             hits += (start_ns + i * period_ns) % cycle_ns < cycle_ns * 2 / 5;
-        assert_in_range(hits, SAMPLES * 2 / 5 * 0.97, SAMPLES * 2 / 5 * 1.03);
+        assert_in_range(hits, SAMPLES * 0.4 * 0.97, SAMPLES * 0.4 * 1.03);
     }
 }
 
