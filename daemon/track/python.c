@@ -10,6 +10,7 @@
 typedef struct Text {
     PythonText form;
     Cursor bytes;
+    uint64_t hash; /* of a file */
 } Text;
 
 typedef struct Code {
@@ -106,7 +107,7 @@ static const char *text_to_utf8(Text text, Buffer *out) {
 }
 
 static void add_frame(Weave *weave, const Code *code, PythonLines format, int32_t offset) {
-    uint64_t hash = weave_hash(weave, &offset, sizeof(offset), code->hash);
+    uint64_t hash = code->hash + (uint64_t)offset * UINT64_C(0x9e3779b97f4a7c15);
     if (weave_add_known(weave, hash))
         return;
     _cleanup_array_ Buffer name = {0}, file = {0};
@@ -127,20 +128,22 @@ static Cursor take_part(Cursor *notes, size_t size) {
 static Code read_code(Weave *weave, Cursor *notes, const PythonNote *note, Text *last_file,
                       unsigned version) {
     Code code = {.first_line = note->number, .lines_are_cut = note->lines_size & PYTHON_LINES_CUT};
-    code.name = (Text){note->name, take_part(notes, note->name.size)};
-    if (note->file.width != 0)
-        *last_file = (Text){note->file, take_part(notes, note->file.size)};
+    code.name = (Text){note->name, take_part(notes, note->name.size), 0};
+    if (note->file.width != 0) {
+        Cursor bytes = take_part(notes, note->file.size);
+        uint64_t form = note->file.width << 8 | note->file.is_cut;
+        *last_file = (Text){note->file, bytes, weave_hash(weave, bytes.at, bytes.left, form)};
+    }
     code.file = *last_file;
     code.lines = take_part(notes, note->lines_size & ~PYTHON_LINES_CUT);
 
-    PythonNote head = *note;
-    head.slot = version;
-    head.file = code.file.form;
-    uint64_t hash = weave_hash(weave, &head, sizeof(head), 0);
-    const Cursor parts[] = {code.name.bytes, code.file.bytes, code.lines};
-    for (size_t i = 0; i < ELEMENTSOF(parts); i++)
-        hash = weave_hash(weave, parts[i].at, parts[i].left, hash);
-    code.hash = hash ?: 1;
+    const uint64_t parts[] = {
+        weave_hash(weave, code.name.bytes.at, code.name.bytes.left, code.file.hash),
+        weave_hash(weave, code.lines.at, code.lines.left, 0),
+        (uint64_t)note->number << 32 | version << 24 | note->name.width << 16 |
+            note->name.is_cut << 8 | code.lines_are_cut,
+    };
+    code.hash = weave_hash(weave, parts, sizeof(parts), 0) ?: 1;
     return code;
 }
 

@@ -225,14 +225,23 @@ static bool walk_step(Walk *walk, Unwinder *unwinder) {
     return unwinder_step(unwinder, rule, walk->frame.saves);
 }
 
-static void walk_copy(Walk *walk, const EventSample *sample) {
-    /* The copy has been waiting in the ring, and each step's read depends on the one before. */
-    for (size_t at = 0; at < MIN(sample->user_size, PREFETCH_BYTES); at += CACHE_LINE_BYTES)
-        __builtin_prefetch((const char *)sample->user + at);
+/* The copy has been waiting in memory, and each step's read depends on the one before. Returns the
+ * offset up to which it has been asked for. */
+static size_t prefetch_ahead(const Unwinder *unwinder, size_t done) {
+    const EventSample *sample = unwinder->sample;
+    size_t at = unwinder->registers[unwinder->arch->stack_pointer] - sample->copy_address;
+    size_t end = MIN(sample->user_size, at + PREFETCH_BYTES);
+    for (done = MAX(done, at); done < end; done += CACHE_LINE_BYTES)
+        __builtin_prefetch((const char *)sample->user + done);
+    return done;
+}
 
+static void walk_copy(Walk *walk, const EventSample *sample) {
     Unwinder unwinder;
     walk_begin(walk, &unwinder, sample);
+    size_t prefetched = prefetch_ahead(&unwinder, 0);
     while (walk_push(walk, unwinder_address(&unwinder))) {
+        prefetched = prefetch_ahead(&unwinder, prefetched);
         bool is_loop = walk_notice_loop(walk);
         if (sample->runtime != RUNTIME_NONE)
             ARRAY_PUSH(walk->builder->weave.natives,

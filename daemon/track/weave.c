@@ -1,6 +1,7 @@
 #include "track/weave.h"
 
 #include <sys/random.h>
+#define XXH_INLINE_ALL /* most of what is hashed is a few bytes long */
 #include <xxhash.h>
 
 /* Forgetting a frame costs reading its line again, and one look-up in the store. */
