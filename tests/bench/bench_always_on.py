@@ -33,8 +33,9 @@ def run(directory: Path) -> Report:
     for name, scripts in WORKLOADS.items():
         (directory / name).mkdir()
         with Daemon(directory / name, f"Frequency={HZ}") as profd, looping(directory, *scripts):
-            time.sleep(WARM_UP_S if scripts else 5)
+            time.sleep(WARM_UP_S if scripts else 0)
             first = profd.ctl.json("status")["samples"]
+            time.sleep(0 if scripts else 5)  # a sample in that profctl has its tables built
             before = usage(profd.pid)
             time.sleep(MEASURE_S)
             after = usage(profd.pid)
