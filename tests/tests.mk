@@ -77,9 +77,9 @@ FLOODING_CHECKS := check-system-keeps_going check-system-processes
 .PHONY: run-check apt-downloads check-sanitize check-system $(SYSTEM_CHECKS) run-demo run-bench
 # Jobs start in this order: the longest first, and last those that are made of many small ones.
 run-check: apt-downloads $(NODE_TOOLS) deb all $(C_TESTS)
-	@MAKEFLAGS= $(MAKE) --no-print-directory $(MAKEOVERRIDES) -j$(CHECK_JOBS) --keep-going \
-		--output-sync $(VM_CHECKS) $(FLOODING_CHECKS) $(SYSTEM_CHECKS) check-unit check-sanitize \
-		check-fuzz $(if $(LINT),run-lint)
+	@MAKEFLAGS= tests/recap.sh $(BUILD)/check.log $(MAKE) --no-print-directory $(MAKEOVERRIDES) \
+		-j$(CHECK_JOBS) --keep-going --output-sync $(VM_CHECKS) $(FLOODING_CHECKS) \
+		$(SYSTEM_CHECKS) check-unit check-sanitize check-fuzz $(if $(LINT),run-lint)
 
 # One at a time, since each may replace apt's lists.
 apt-downloads:
