@@ -73,6 +73,8 @@ SYSTEM_CHECKS := $(patsubst tests/system/test_%.py,check-system-%,$(wildcard tes
 # The kernel tells each daemon of every fork and mapping on the host, whatever its namespace. These
 # files make enough to overflow another's buffers, so no other runs beside them.
 FLOODING_CHECKS := check-system-keeps_going check-system-processes
+# Where a PMU's interrupts are slow, the kernel lowers the highest rate that anyone may sample at.
+check-system-cycles: $(filter-out check-system-cycles,$(filter $(SYSTEM_CHECKS),$(MAKECMDGOALS)))
 
 .PHONY: run-check apt-downloads check-sanitize check-system $(SYSTEM_CHECKS) run-demo run-bench
 # Jobs start in this order: the longest first, and last those that are made of many small ones.

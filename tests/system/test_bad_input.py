@@ -1,7 +1,6 @@
 """Bad input gets its cause and its cure, a non-zero exit, and no half-written file."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -73,17 +72,6 @@ def test_bad_capture_starts_nothing(profd, capture, cause, cure):
     sessions = profd.ctl.sessions()
     assert_refused(profd.ctl("start", *capture, status=None), cause, cure)
     assert profd.ctl.sessions().keys() == sessions.keys()
-
-
-def test_cycles_work_or_are_refused_for_want_of_a_pmu(profd):
-    result = profd.ctl("start", "cycles", "-e", "cycles", status=None)
-    if not any(Path("/sys/bus/event_source/devices").glob("cpu*")):
-        assert_refused(result, "cycles|PMU", "cpu-clock")
-        assert "cycles" not in profd.ctl.sessions()
-        return
-    run(spinner("alpha"), 300)
-    profd.ctl("stop", "cycles")
-    assert profd.ctl.select("--session", "cycles").stacks().through("alpha").samples >= 20
 
 
 @pytest.mark.parametrize(
