@@ -10,6 +10,7 @@
 #include <time.h>
 #include <zlib.h>
 
+#include "base/io.h"
 #include "export/scratch.h"
 #include "profile/snapshot.h"
 #include "remote/wire.h"
@@ -17,7 +18,7 @@
 static int send_packet(const char *tag, WireType type, const void *data, size_t size) {
     _cleanup_array_ Buffer packet = {0};
     wire_pack(&packet, tag, type, data, size);
-    return wire_write(STDERR_FILENO, packet.items, packet.n);
+    return io_write_all(STDERR_FILENO, packet.items, packet.n);
 }
 
 static int send_text(const char *tag, WireType type, const char *text) {

@@ -217,7 +217,7 @@ static int take_packet(Connection *connection, WireType type, Error *error) {
 static void take_text(Connection *connection, const char *text, size_t size) {
     if (!connection->begun && connection->preamble.n < PREAMBLE_MAX_BYTES)
         buffer_append(&connection->preamble, text, size);
-    wire_write(connection->terminal ? STDOUT_FILENO : STDERR_FILENO, text, size);
+    io_write_all(connection->terminal ? STDOUT_FILENO : STDERR_FILENO, text, size);
 }
 
 static int take_pending(Connection *connection, Error *error) {

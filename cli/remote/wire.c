@@ -1,7 +1,5 @@
 #include "remote/wire.h"
 
-#include <poll.h>
-
 #include "base/text.h"
 
 #define PACKET_OPEN '\036'
@@ -51,19 +49,4 @@ WirePiece wire_next(const char *tag, const char *input, size_t size, Buffer *pay
     if (wire_unhex(payload, input + head_size, end - input - head_size) < 0)
         return text;
     return (WirePiece){end + 1 - input, (unsigned char)input[head_size - 1]};
-}
-
-int wire_write(int fd, const char *data, size_t size) {
-    while (size > 0) {
-        ssize_t written = write(fd, data, size);
-        if (written < 0 && errno != EAGAIN && errno != EINTR)
-            return -errno;
-        if (written < 0) {
-            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
-            continue;
-        }
-        data += written;
-        size -= written;
-    }
-    return 0;
 }

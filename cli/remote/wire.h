@@ -48,6 +48,3 @@ typedef struct WirePiece {
 
 /* The first piece of @input. A packet's bytes replace those in @payload. */
 WirePiece wire_next(const char *tag, const char *input, size_t size, Buffer *payload);
-
-/* Like io_write_all(), also where ssh has made a descriptor that it shares non-blocking. */
-int wire_write(int fd, const char *data, size_t size);

@@ -1,6 +1,7 @@
 #include "base/io.h"
 
 #include <fcntl.h>
+#include <poll.h>
 
 int io_read_file(int directory_fd, const char *path, size_t limit_bytes, Buffer *buffer) {
     buffer->n = 0;
@@ -28,6 +29,8 @@ int io_write_all(int fd, const void *data, size_t size) {
         ssize_t written = write(fd, (const char *)data + done, size - done);
         if (written >= 0)
             done += written;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){.fd = fd, .events = POLLOUT}, 1, -1);
         else if (errno != EINTR)
             return -errno;
     }
