@@ -24,6 +24,19 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } ring SEC(".maps");
 
+/* Room on each CPU for what the 512-byte stack cannot hold. NAME_get() gives this CPU's. */
+#define SCRATCH(Type, name)                                                                        \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);                                                   \
+        __uint(max_entries, 1);                                                                    \
+        __type(key, __u32);                                                                        \
+        __type(value, Type);                                                                       \
+    } name##_map SEC(".maps");                                                                     \
+    static __always_inline Type *name##_get(void) {                                                \
+        __u32 zero = 0;                                                                            \
+        return bpf_map_lookup_elem(&name##_map, &zero);                                            \
+    }
+
 /* How full the ring is, in sixteenths. */
 static __always_inline __u64 ring_fill(void) {
     return bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) * 16 / ring_size_bytes;

@@ -35,17 +35,7 @@ typedef struct GoScratch {
     GoG user, system, signal;
 } GoScratch;
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, GoScratch);
-} go_scratch SEC(".maps");
-
-static __always_inline GoScratch *go_scratch_get(void) {
-    __u32 zero = 0;
-    return bpf_map_lookup_elem(&go_scratch, &zero);
-}
+SCRATCH(GoScratch, go_scratch)
 
 /* Reads the g at @address. It is all zeroes unless it belongs to @m, if that is given. */
 __noinline int go_read_g(GoG *g, __u64 address, __u64 m) {

@@ -13,12 +13,7 @@ typedef struct Notes {
     __u8 data[NOTES_PIECE_SIZE + NOTE_SIZE_MAX];
 } Notes;
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, Notes);
-} notes_buffers SEC(".maps");
+SCRATCH(Notes, notes)
 
 /* What is remembered of a process in which a runtime was found. All but the kind is the runtime's
  * own. */
@@ -33,11 +28,6 @@ typedef struct RuntimeThread {
     __u64 pointer, sp;
     __u64 stack_top; /* 0; a runtime with stacks of its own sets it */
 } RuntimeThread;
-
-static __always_inline Notes *notes_get(void) {
-    __u32 zero = 0;
-    return bpf_map_lookup_elem(&notes_buffers, &zero);
-}
 
 static __always_inline __u32 notes_size(const Notes *notes) {
     return notes->record.at + notes->record.size;

@@ -63,17 +63,7 @@ typedef struct PythonWalk {
     PythonObject place, thread, object;
 } PythonWalk;
 
-struct {
-    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
-    __uint(max_entries, 1);
-    __type(key, __u32);
-    __type(value, PythonWalk);
-} python_walks SEC(".maps");
-
-static __always_inline PythonWalk *python_walk_get(void) {
-    __u32 zero = 0;
-    return bpf_map_lookup_elem(&python_walks, &zero);
-}
+SCRATCH(PythonWalk, python_walk)
 
 static __always_inline int object_read(PythonObject *copy, __u64 address, __u32 size) {
     return bpf_probe_read_user(copy, size, (void *)address) == 0;
