@@ -15,7 +15,8 @@ from harness.workloads import SOURCES, workload
 
 PYTHON_WORK = """
 import json, re, time, zlib
-while time.process_time() < 0.7:
+end = time.process_time() + 0.7
+while time.process_time() < end:
     text = json.dumps([{"key": str(n), "list": list(range(n % 20))} for n in range(500)])
     sorted(re.findall(r"\\w+", text), key=lambda word: word[::-1])
     json.loads(zlib.decompress(zlib.compress(text.encode())))

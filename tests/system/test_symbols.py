@@ -236,8 +236,8 @@ def test_kallsyms_names_a_kernel_that_hides_its_addresses(profd, profctl, tmp_pa
     program, snapshot = workload("syscalls.c"), tmp_path / "hidden.profd"
     hide = ("unshare", "--mount", "sh", "-c", 'mount --bind /dev/null /proc/kallsyms && "$@"', "-")
     record = (BUILD / "profctl", "--socket", profctl.socket, "record", "-o", snapshot, "--")
-    assert "--kallsyms" in run(*hide, *record, program).stderr
-    hidden, shown = profctl.select("-i", snapshot), profd.profile(program)
+    assert "--kallsyms" in run(*hide, *record, program, 200).stderr
+    hidden, shown = profctl.select("-i", snapshot), profd.profile(program, 200)
     expected = shown.top()
     hottest = max(expected, key=expected.get)
     assert hottest not in hidden.top()

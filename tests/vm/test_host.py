@@ -24,7 +24,7 @@ def test_paranoid_kernel_without_sys_admin_names_the_sysctl_and_the_capability(g
 
 def test_hidden_kernel_addresses_warn_once_and_leave_user_stacks_whole(guest, member):
     with sysctl(guest, "kernel.kptr_restrict", 2):
-        stacks = member.stacks(*member.profile(f"{SPIN} /opt/syscalls"))
+        stacks = member.stacks(*member.profile(f"{SPIN} /opt/syscalls 1000"))
         only(text for text in messages(guest, "PRIORITY=4") if "kptr_restrict" in text)
         assert check(guest, "kptr_restrict")["status"] == "warning"
         assert not member.json("status")["kernel_names"]

@@ -11,7 +11,7 @@ from steps import DROP_IN, RESTART, SPIN, assert_spins, check, configured
 def test_member_gets_complete_named_user_and_kernel_stacks(guest, member):
     guest.run("install --owner=outsider --mode=700 /opt/alpha /opt/syscalls ~outsider")
     member("start")
-    guest.run(f"cd ~outsider; {as_user('outsider')} ./alpha 1000 ./syscalls")
+    guest.run(f"cd ~outsider; {as_user('outsider')} ./alpha 1000 ./syscalls 1000")
     member("stop")
     stacks = member.stacks()
 

@@ -20,5 +20,6 @@ def least():
         n % 7 * 3
 
 
-while time.process_time() < int(sys.argv[1]) / 1000:
+end = time.process_time() + int(sys.argv[1]) / 1000
+while time.process_time() < end:
     most(), some(), least()

@@ -1,12 +1,13 @@
-/* Spends its time in system calls. */
+/* syscalls MS: spends that time in system calls. */
 #include <fcntl.h>
 
 #include "workload.h"
 
-int main(void) {
+int main(int argc, char **argv) {
+    REQUIRE(argc == 2);
     static char bytes[65536];
     int fd = open("/dev/urandom", O_RDONLY | O_CLOEXEC);
-    for (clock_t end = clock() + CLOCKS_PER_SEC / 5; clock() < end;)
+    for (long long end = cpu_time_us() + atoi(argv[1]) * 1000LL; cpu_time_us() < end;)
         if (read(fd, bytes, sizeof(bytes)) < 0)
             return 1;
     return 0;
