@@ -33,7 +33,8 @@ KERNEL_ARGUMENTS = (
 )
 # An emulated CPU would spend much of its time on the default rate.
 HZ = 49
-EMULATION = ("-accel", "tcg,thread=multi", "-cpu", "qemu64")
+# With a thread for each CPU, QEMU 7.2 can run stale code while the kernel patches itself.
+EMULATION = ("-accel", "tcg,thread=single", "-cpu", "qemu64")
 
 
 class Guest:
@@ -42,15 +43,25 @@ class Guest:
     def __init__(self, kernel: str, directory: Path, files: Sequence[Path]) -> None:
         self.kernel, self.directory, self.files = kernel, directory, files
         self.disk, self.console = directory / "root.img", directory / "console.log"
-        self.received = b""
         self.ctl = self.ctl_as("root")
 
     def __enter__(self) -> "Guest":
         self._prepare_disk()
+        self._boot()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self.qemu:
+            self.qemu.kill()
+        self.disk.unlink()
+
+    def _boot(self) -> None:
+        self.received = b""
         self.qemu = subprocess.Popen(
             words(
                 "setpriv", "--pdeathsig=KILL", "qemu-system-x86_64", *EMULATION, "-machine", "q35",
                 "-smp", 2, "-m", 1024, "-nodefaults", "-nic", "none", "-display", "none",
+                "-no-reboot",
                 "-kernel", IMAGES / f"vmlinuz-{self.kernel}", "-append", " ".join(KERNEL_ARGUMENTS),
                 # The cloud kernels need no initramfs for NVMe and ext4.
                 "-drive", "file=root.img,format=raw,if=none,id=root,cache=unsafe",
@@ -59,13 +70,8 @@ class Guest:
             ),
             cwd=self.directory, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0,
         )
-        self._await_shell()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self.qemu:
-            self.qemu.kill()
-        self.disk.unlink()
+        while not self._receive("the boot").endswith("ready"):
+            pass
 
     def _prepare_disk(self) -> None:
         run("cp", "--sparse=always", IMAGES / "root.img", self.disk)
@@ -97,10 +103,6 @@ class Guest:
         assert self.qemu.stdin and self.qemu.poll() is None, "the guest is gone"
         self.qemu.stdin.write(script.encode() + b"\0")
 
-    def _await_shell(self) -> None:
-        while not self._receive("the boot").endswith("ready"):
-            pass
-
     def run(self, script: str, status: int | None = 0) -> Result:
         """Runs lines of bash as root, up to the first that fails. Output loses its last newline."""
         self._send(f"set -e\n{script}")
@@ -117,8 +119,10 @@ class Guest:
         self.run(f"SECONDS=0; until {condition}; do {pause}; done")
 
     def reboot(self) -> None:
+        """Into a new QEMU, as one that resets itself sometimes hangs."""
         self._send("systemctl reboot")
-        self._await_shell()
+        self.qemu.communicate(timeout=DEADLINE_S)
+        self._boot()
 
     def ctl_as(self, user: str) -> "GuestProfctl":
         return GuestProfctl(self.directory, self, user)
