@@ -73,15 +73,17 @@ SYSTEM_CHECKS := $(patsubst tests/system/test_%.py,check-system-%,$(wildcard tes
 # The kernel tells each daemon of every fork and mapping on the host, whatever its namespace. These
 # files make enough to overflow another's buffers, so no other runs beside them.
 FLOODING_CHECKS := check-system-keeps_going check-system-processes
-# Where a PMU's interrupts are slow, the kernel lowers the highest rate that anyone may sample at.
-check-system-cycles: $(filter-out check-system-cycles,$(filter $(SYSTEM_CHECKS),$(MAKECMDGOALS)))
+# Where a PMU's interrupts are slow, they make the kernel lower the highest rate that it allows.
+LAST_CHECK := check-system-cycles
 
 .PHONY: run-check apt-downloads check-sanitize check-system $(SYSTEM_CHECKS) run-demo run-bench
 # Jobs start in this order: the longest first, and last those that are made of many small ones.
 run-check: apt-downloads $(NODE_TOOLS) deb all $(C_TESTS)
 	@MAKEFLAGS= tests/recap.sh $(BUILD)/check.log $(MAKE) --no-print-directory $(MAKEOVERRIDES) \
 		-j$(CHECK_JOBS) --keep-going --output-sync $(VM_CHECKS) $(FLOODING_CHECKS) \
-		$(SYSTEM_CHECKS) check-unit check-sanitize check-fuzz $(if $(LINT),run-lint)
+		$(filter-out $(LAST_CHECK),$(SYSTEM_CHECKS)) check-unit check-sanitize check-fuzz \
+		$(if $(LINT),run-lint)
+	@$(MAKE) $(LAST_CHECK)
 
 # One at a time, since each may replace apt's lists.
 apt-downloads:
