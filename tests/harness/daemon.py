@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Iterator
 
-from .host import BUILD, DEADLINE_S, Word, is_isolated, wait_until, words
+from .host import BUILD, DEADLINE_S, Word, is_isolated, process_state, wait_until, words
 from .profctl import Profctl, Recording
 
 CREDENTIALS = struct.Struct("iII")
@@ -86,10 +86,9 @@ class Daemon:
     @contextmanager
     def frozen(self) -> Iterator[None]:
         """Keeps profd from reading its events, as a host under load might."""
-        stat = Path(f"/proc/{self.pid}/stat")
         os.kill(self.pid, signal.SIGSTOP)
         try:
-            wait_until(lambda: stat.read_text().rpartition(") ")[2][0] == "T", "profd has stopped")
+            wait_until(lambda: process_state(self.pid) == "T", "profd has stopped")
             yield
         finally:
             os.kill(self.pid, signal.SIGCONT)

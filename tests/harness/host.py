@@ -66,3 +66,8 @@ def wait_until(condition: Callable[[], T], what: str) -> T:
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.02)
     return value
+
+
+def process_state(pid: int) -> str:
+    """As ps shows it: R, S, T and so on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0]

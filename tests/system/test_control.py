@@ -4,11 +4,10 @@ import os
 import resource
 import subprocess
 import time
-from pathlib import Path
 
 from checks import AS_NOBODY, assert_refused
 from harness.daemon import Daemon
-from harness.host import BUILD, DEADLINE_S, run, wait_until, words
+from harness.host import BUILD, DEADLINE_S, process_state, run, wait_until, words
 from harness.workloads import workload
 from test_clients import call, connect, greet
 
@@ -52,8 +51,7 @@ def test_a_daemon_out_of_descriptors_rests_and_then_serves(new_profd):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as status:
         try:
             wait_until(lambda: "cannot accept a client" in profd.log.read_text(), "profd says so")
-            stat = Path(f"/proc/{profd.pid}/stat")
-            wait_until(lambda: stat.read_text().rpartition(") ")[2][0] == "S", "profd sleeps")
+            wait_until(lambda: process_state(profd.pid) == "S", "profd sleeps")
         finally:
             resource.prlimit(profd.pid, resource.RLIMIT_NOFILE, limits)
     assert status.returncode == 0

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from checks import assert_refused, only
-from harness.host import BUILD, run, wait_until
+from harness.host import BUILD, process_state, run, wait_until
 from harness.terminal import Terminal
 
 # For the command to set itself up in: a shell needs milliseconds, and a busy host a hundredfold.
@@ -94,14 +94,16 @@ def test_ctrl_c_saves_however_often_it_is_pressed(profctl, options):
 
 @pytest.mark.parametrize("options", [(), NO_HURRY])
 def test_command_reads_the_terminal_and_obeys_job_control(profd, tmp_path, options):
-    (tmp_path / "ask.sh").write_text('echo asking; read word </dev/tty; echo "got $word"; exit 7')
+    (tmp_path / "ask.sh").write_text('echo asks $$; read word </dev/tty; echo "got $word"; exit 7')
     bash = ("bash", "--norc", "+o", "history", "-i")
     with Terminal(*bash, **in_scripts(profd.ctl, cwd=tmp_path)) as terminal:
         terminal.type(f"profctl record -q {' '.join(options)} -- sh ask.sh\n")
-        terminal.expect("asking")
+        pid = int(terminal.expect(r"asks (\d+)\s")[1])
         terminal.type("\x1a")
         terminal.expect("Stopped")
         terminal.expect("ready> ")
+        # bash knows only of profctl. Until the command stops too, its read can take the next key.
+        wait_until(lambda: process_state(pid) == "T", "the command has stopped")
         terminal.type("fg; echo status $?\n")
         terminal.expect("sh ask.sh")
         terminal.type("this\n")
