@@ -20,6 +20,7 @@ SCENES = ("chain", "generators", "coroutines", "threads", "函数", "recursion",
 VERSIONS = ("3.9", "3.10", "3.11", "3.12", "3.13", "3.14", "3.15")
 DEBIAN = Path("/usr/bin/python3")
 GAP = "[python stack cut]"
+SHARES = {"most", "some", "least"}
 
 
 @dataclass(frozen=True)
@@ -171,22 +172,23 @@ def innermost_shares(stacks):
     """Among the three functions of shares.py, given each stack's names and its count."""
     counts = Counter()
     for names, count in stacks:
-        counts.update(dict.fromkeys({"most", "some", "least"} & set(names), count))
+        counts.update(dict.fromkeys(SHARES & set(names), count))
     return {name: count / counts.total() for name, count in counts.most_common()}
 
 
 # py-spy 0.4 knows no later version.
 @pytest.mark.parametrize("kind", ("debian", *VERSIONS[:-1]))
 def test_hottest_functions_agree_with_py_spy(profd, interpreters, kind, tmp_path):
-    """With 500 samples a side, shares differ by a standard deviation of 0.03 at most."""
+    """With 600 samples a side, shares differ by a standard deviation of 0.03 at most, provided that
+    Python runs between them. On a busy host it would not, if py-spy paused it or were faster."""
     spy, folded = conda_program("py-spy-0.4", "py-spy"), tmp_path / "spy.folded"
     forever = (*interpreters(kind).command, SOURCES / "shares.py", "100000")
     with profd.session() as session, subprocess.Popen(forever) as python:
         try:
             theirs = []
-            while sum(count for _, count in theirs) < 500:
-                run(spy, "record", "--format=raw", "--nolineno", "--rate=700", "--duration=1",
-                    "--output", folded, "--pid", python.pid, status=None)
+            while sum(count for names, count in theirs if SHARES & set(names)) < 600:
+                run(spy, "record", "--format=raw", "--nolineno", "--nonblocking", "--rate=250",
+                    "--duration=1", "--output", folded, "--pid", python.pid, status=None)
                 assert python.poll() is None
                 lines = folded.read_text().splitlines() if folded.exists() else []
                 theirs += [(re.findall(r"(\w+) \(", line), int(line.split()[-1])) for line in lines]

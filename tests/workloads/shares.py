@@ -1,12 +1,16 @@
 #!/usr/bin/python3
-"""shares.py MS: three functions do the same arithmetic in turn, 60, 30 and 10 parts of it."""
+"""shares.py MS: three functions do the same arithmetic, and get 60, 30 and 10% of the turns.
+
+The order is random. A fixed one keeps step with the scheduler's slices, which misleads a profiler
+that also counts a thread while it waits for a CPU.
+"""
 
 import sys
 import time
 
 
 def most():
-    for n in range(6000):
+    for n in range(3000):
         n % 7 * 3
 
 
@@ -16,10 +20,12 @@ def some():
 
 
 def least():
-    for n in range(1000):
+    for n in range(3000):
         n % 7 * 3
 
 
+turns, draw = 6 * [most] + 3 * [some] + [least], 1
 end = time.process_time() + int(sys.argv[1]) / 1000
 while time.process_time() < end:
-    most(), some(), least()
+    draw = draw * 48271 % (2**31 - 1)
+    turns[draw % len(turns)]()
