@@ -84,7 +84,7 @@ def test_more_binaries_than_the_caches_hold(new_profd, strain, tmp_path):
         run(strain, "libraries", library, "plugin", tmp_path / name, count)
         profd.ctl("top", HISTORY, "-n", 1)
         wait_until(lambda: len(maps.read_text().splitlines()) < 1024 + 250, "tables are dropped")
-        assert profd.descriptors() < 256 + 64
+        assert profd.descriptors() < 256 + 128  # its own 50, and those of loads under way
         return profd.heap_bytes()
 
     full = load("a", 2100)
