@@ -45,7 +45,7 @@ $(STORE): $(call objects,daemon/store)
 $(TRACK): $(call objects,daemon/track)
 $(DAEMON): $(call objects,daemon daemon/capture daemon/load)
 $(WORKER): $(call objects,daemon/worker)
-$(CLI): $(call objects,cli cli/profile cli/export cli/remote cli/net)
+$(CLI): $(call objects,cli cli/profile cli/export cli/file cli/remote cli/net)
 
 $(BUILD)/profd: $(BUILD)/obj/daemon/main.o $(DAEMON) $(TRACK) $(STORE) $(BASE)
 	$(LINK) -o $@ $^ $(DAEMON_LIBS)

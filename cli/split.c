@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "export/outdir.h"
 #include "export/summary.h"
+#include "file/outdir.h"
 #include "profile/parts.h"
 
 #define WORD_BYTES_MAX 40   /* of a comm or a type in a file's name */

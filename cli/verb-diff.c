@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "export/html.h"
-#include "export/outfile.h"
+#include "file/outfile.h"
 #include "pager.h"
 #include "timestamp.h"
 #include "top-options.h"

@@ -4,9 +4,9 @@
 
 #include "base/text.h"
 #include "export/formats.h"
-#include "export/outfile.h"
-#include "export/scratch.h"
 #include "export/top.h"
+#include "file/outfile.h"
+#include "file/scratch.h"
 #include "profile/snapshot.h"
 
 #define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})

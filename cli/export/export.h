@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "export/outfile.h"
+#include "file/outfile.h"
 #include "profile/profile.h"
 
 typedef struct ExportOptions {

@@ -11,7 +11,7 @@
 #include <zlib.h>
 
 #include "base/io.h"
-#include "export/scratch.h"
+#include "file/scratch.h"
 #include "profile/snapshot.h"
 #include "remote/wire.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "command.h"
-#include "export/scratch.h"
+#include "file/scratch.h"
 #include "options.h"
 
 typedef struct SshCall {

@@ -24,7 +24,7 @@ $(FUZZ:%=$(BUILD)/fuzz-%): $(BUILD)/%: $(BUILD)/obj/tests/fuzz/%.o $(FUZZ_SUPPOR
 		$(BUILD)/obj/fuzz-subjects.a $(TRACK) $(STORE) $(WORKER) $(BASE)
 	$(LINK) -fsanitize=fuzzer -no-pie -o $@ $^ $(DAEMON_LIBS) $(WORKER_LIBS) $(CLI_LIBS)
 
-$(BUILD)/obj/fuzz-subjects.a: $(call objects,cli/profile cli/export cli/net) \
+$(BUILD)/obj/fuzz-subjects.a: $(call objects,cli/profile cli/export cli/file cli/net) \
 	$(patsubst %,$(BUILD)/obj/%.o,cli/timestamp cli/remote/wire daemon/capture/marks \
 	daemon/capture/queue)
 

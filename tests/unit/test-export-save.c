@@ -9,7 +9,7 @@
 
 #include "base/io.h"
 #include "export-fixture.h"
-#include "export/outfile.h"
+#include "file/outfile.h"
 #include "store/schema.h"
 
 #define FOLDED "app;main 3\n"

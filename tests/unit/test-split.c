@@ -6,7 +6,7 @@
 
 #include "base/io.h"
 #include "export-fixture.h"
-#include "export/outdir.h"
+#include "file/outdir.h"
 #include "playground.h"
 #include "split.h"
 

@@ -1,7 +1,7 @@
 /* A stream to an output path. A file appears whole, at outfile_finish(), or not at all. */
 #pragma once
 
-#include "export/target.h"
+#include "file/target.h"
 
 typedef struct Outfile Outfile;
 

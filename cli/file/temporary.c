@@ -1,4 +1,4 @@
-#include "export/temporary.h"
+#include "file/temporary.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "export/temporary.h"
+#include "file/temporary.h"
 
 /* All zeroes is none. It must not move while it exists. */
 typedef struct Scratch {

@@ -1,7 +1,7 @@
 /* Files for one directory, which appear together, at outdir_finish(), or not at all. */
 #pragma once
 
-#include "export/outfile.h"
+#include "file/outfile.h"
 
 typedef struct Outdir Outdir;
 

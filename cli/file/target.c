@@ -1,7 +1,7 @@
 /* profctl often runs as root in a directory that others can write to, so a file is never written
  * through a symbolic link: the link itself is replaced. What it points to is still looked at, as
  * someone who names a link to a program has made the same slip as one who names the program. */
-#include "export/target.h"
+#include "file/target.h"
 
 #include <endian.h>
 #include <fcntl.h>

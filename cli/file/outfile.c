@@ -1,12 +1,12 @@
-#include "export/outfile.h"
+#include "file/outfile.h"
 
 #include <fcntl.h>
 #include <signal.h>
 
 #include "base/io.h"
-#include "export/gzip.h"
-#include "export/target.h"
-#include "export/temporary.h"
+#include "file/gzip.h"
+#include "file/target.h"
+#include "file/temporary.h"
 
 #define BUFFER_BYTES (256 * KIB)
 /* The disk is set to work after this much, so that little is left to wait for at the end. */

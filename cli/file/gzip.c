@@ -1,7 +1,7 @@
 /* The input is cut into chunks, each deflated by itself and ended on a whole byte, so that they can
  * simply follow each other. A full chunk gets a thread, which is waited for when its place in the
  * ring is needed again. The last is deflated by the caller, so a small file starts no thread. */
-#include "export/gzip.h"
+#include "file/gzip.h"
 
 #include <endian.h>
 #include <pthread.h>

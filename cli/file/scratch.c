@@ -1,4 +1,4 @@
-#include "export/scratch.h"
+#include "file/scratch.h"
 
 #include <fcntl.h>
 
